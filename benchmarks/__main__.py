@@ -7,7 +7,7 @@ import sys
 import click
 
 from benchmarks.models import ROOT
-from edge_ids.bench.machine import describe_machine
+from edge_ids.harness.machine import describe_machine
 
 # Each name's command. A page takes its output between <!-- figures: NAME --> and <!-- end -->.
 UNTIMED = {

@@ -9,9 +9,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks.models import ROOT
-from edge_ids.bench.emulator import EmulatedPi
 from edge_ids.model.cache import cached
-from edge_ids.targets import load_profile
+from edge_ids.remote.emulator import EmulatedPi
+from edge_ids.targets.profile import load_profile
 
 QEMU = "qemu-execve-aarch64"  # conda-forge's build, which loads plugins
 

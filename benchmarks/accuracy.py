@@ -5,14 +5,14 @@ import numpy as np
 
 from benchmarks import models
 from edge_ids import Detector
-from edge_ids.bench.evaluation import quality_of
-from edge_ids.bench.tables import as_markdown, percent
 from edge_ids.data.loading import load_tables
-from edge_ids.fpga.backend import twin_backend
-from edge_ids.fpga.board import Board
-from edge_ids.fpga.sizing import default_twin, twin_design
-from edge_ids.targets import load_profile
-from edge_ids.train.baselines import run_baseline
+from edge_ids.harness.evaluation import quality_of
+from edge_ids.report.tables import as_markdown, percent
+from edge_ids.targets.fpga.backend import twin_backend
+from edge_ids.targets.fpga.board import Board
+from edge_ids.targets.fpga.sizing import default_twin, twin_design
+from edge_ids.targets.profile import load_profile
+from edge_ids.training.baselines import run_baseline
 
 SEEDS = (0, 1, 2)
 FIGURES = ("accuracy", "macro_f1", "fpr", "recall", "agreement")

@@ -4,8 +4,8 @@ import json
 
 from benchmarks import models
 from edge_ids import Detector
-from edge_ids.bench.tables import as_markdown, percent
-from edge_ids.train.settings import EPOCHS
+from edge_ids.report.tables import as_markdown, percent
+from edge_ids.training.settings import EPOCHS
 
 
 def fpga_cells(model):

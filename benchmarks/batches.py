@@ -7,7 +7,7 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
-from edge_ids.bench.tables import as_markdown, number
+from edge_ids.report.tables import as_markdown, number
 
 
 def main():

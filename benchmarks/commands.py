@@ -7,8 +7,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from benchmarks import models, scale, sensor_speed
-from edge_ids.bench.tables import as_markdown, number
-from edge_ids.train.generated.wire import write_pcap
+from edge_ids.report.tables import as_markdown, number
+from edge_ids.traffic.wire import write_pcap
 
 # Rows of a generated table, or None for UNSW-NB15; and frames of a generated capture.
 SIZES = {"Small": (2000, 20_000), "Usual": (None, 200_000), "Ten times": (800_000, 2_000_000)}

@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks import models
 from edge_ids import Detector
-from edge_ids.bench.tables import as_markdown, number
+from edge_ids.report.tables import as_markdown, number
 from edge_ids.runtime.columns import Column
 from edge_ids.runtime.manifest import BINARY_CLASSES, Manifest
 

@@ -6,8 +6,8 @@ import click
 
 from benchmarks import models
 from edge_ids import Detector
-from edge_ids.bench import plots
-from edge_ids.bench.tables import as_markdown, number, percent
+from edge_ids.figures import plots
+from edge_ids.report.tables import as_markdown, number, percent
 
 LIMITS = (2000, 2600, 3500, 6000, 12_000)
 COLUMNS = {

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from edge_ids.bench.evaluation import quality_of
-from edge_ids.bench.workloads import read_workload
+from edge_ids.harness.evaluation import quality_of
+from edge_ids.harness.workloads import read_workload
 from edge_ids.runtime.manifest import read_manifest
 
 ROOT = Path(__file__).parents[1]

@@ -5,9 +5,9 @@ import json
 import click
 
 from benchmarks import models
-from edge_ids.bench.tables import as_markdown
 from edge_ids.papers.comparison import comparison_tables
 from edge_ids.papers.published import PAPERS
+from edge_ids.report.tables import as_markdown
 
 # Each paper splits its rows by itself. UNSW-NB15's test file is left out, since it is not alike.
 FILES = {

@@ -11,7 +11,7 @@ from benchmarks.a72 import count_instructions
 from benchmarks.routes import open_route
 from benchmarks.stock import stock_models
 from edge_ids import Detector
-from edge_ids.bench.tables import as_markdown, number, percent
+from edge_ids.report.tables import as_markdown, number, percent
 
 ARCHITECTURES = ("compact", "dual-head", "stacked")
 OURS = "edge-ids"

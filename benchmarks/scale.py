@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks import models
-from edge_ids.bench.tables import as_markdown, number
+from edge_ids.report.tables import as_markdown, number
 
 FEATURES = 45
 BLOCK_ROWS = 250_000

@@ -8,13 +8,13 @@ import numpy as np
 
 from benchmarks import models
 from edge_ids import Detector
-from edge_ids.bench.tables import as_markdown, percent
+from edge_ids.report.tables import as_markdown, percent
 from edge_ids.sensor.capture import read_packets
 from edge_ids.sensor.decode import Tally
 from edge_ids.sensor.monitor import Monitor
 from edge_ids.sensor.packets import Packets
-from edge_ids.train.mixtures import hidden, sped_up, together
-from edge_ids.train.recordings import labelled_files
+from edge_ids.traffic.mixtures import hidden, sped_up, together
+from edge_ids.training.recordings import labelled_files
 
 FOLDS = 3
 

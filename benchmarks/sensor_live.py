@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from benchmarks import models
-from edge_ids.bench.tables import as_markdown, number
+from edge_ids.report.tables import as_markdown, number
 from tests.sensor.namespaces import EDGE_IDS, INTERFACE, Running, connected
 
 

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import models
-from edge_ids.bench.tables import as_markdown, number
-from edge_ids.train.generated.attacks import attack
-from edge_ids.train.generated.benign import household
-from edge_ids.train.generated.wire import write_pcap
-from edge_ids.train.mixtures import hidden, sped_up
+from edge_ids.report.tables import as_markdown, number
+from edge_ids.traffic.attacks import attack
+from edge_ids.traffic.benign import household
+from edge_ids.traffic.mixtures import hidden, sped_up
+from edge_ids.traffic.wire import write_pcap
 
 # Its fastest settings that give statistics: one meter, and no application detection.
 NFSTREAM = """

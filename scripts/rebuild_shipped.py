@@ -10,16 +10,16 @@ from sklearn.cluster import KMeans
 
 from edge_ids.assets import SHIPPED_DETECTOR
 from edge_ids.cli.main import cli
-from edge_ids.convert.cached_graph import layer_graph
-from edge_ids.convert.int8 import to_int8
-from edge_ids.fpga.board import Board
-from edge_ids.fpga.sizing import default_twin
+from edge_ids.ir.storing import layer_graph
 from edge_ids.model.folder import MODEL, ModelFolder, seal
 from edge_ids.model.reference import KerasBackend, load_network
+from edge_ids.quantize.search import to_int8
 from edge_ids.runtime.encoder import BinEncoder
-from edge_ids.runtime.output import publish
+from edge_ids.runtime.publish import publish
 from edge_ids.runtime.stored import Sample
-from edge_ids.targets import load_profile
+from edge_ids.targets.fpga.board import Board
+from edge_ids.targets.fpga.sizing import default_twin
+from edge_ids.targets.profile import load_profile
 
 ROWS, KINDS_OF_TRAFFIC = 4096, 48
 

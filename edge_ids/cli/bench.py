@@ -49,7 +49,7 @@ def command(out: Path, **options: Any) -> None:
     With no bundle named, build and measure rpi4 and pynq-z2 (with --ssh or --emulate, rpi4 alone).
     """
     from edge_ids.cli.reporting import print_report, write_report
-    from edge_ids.runtime.output import publish
+    from edge_ids.runtime.publish import publish
 
     if own_bundle() and (options["ssh"] or options["emulate"]):
         raise click.UsageError("--ssh and --emulate are for the host toolkit, not for edge-ids.pyz")
@@ -73,13 +73,13 @@ def _measure(
     workload_file: Path | None,
     emulated: bool,
 ) -> list[dict[str, Any]]:
-    from edge_ids.bench.harness import Workload, run_target
+    from edge_ids.harness.run import Workload, run_target
     from edge_ids.runtime.manifest import read_manifest
 
     reference, folders = _choose(model, list(bundles))
     first = reference or folders[0]
     if data:
-        from edge_ids.bench.workloads import read_workload
+        from edge_ids.harness.workloads import read_workload
 
         workload = read_workload(data, read_manifest(first), label, benign)
     else:
@@ -87,8 +87,8 @@ def _measure(
             Workload.read(workload_file) if workload_file else Workload.stored_in(first, read_manifest(first))
         )
     if reference and not folders:
-        from edge_ids.bench.bundles import bundle_for
         from edge_ids.model.folder import ModelFolder
+        from edge_ids.targets.bundles import bundle_for
 
         targets = ["rpi4"] if ssh or emulate else ["rpi4", "pynq-z2"]
         folders = [bundle_for(ModelFolder(reference), target, BUILD, scratch) for target in targets]
@@ -96,14 +96,14 @@ def _measure(
     results = []
     for folder in [reference, *folders] if reference else folders:
         if ssh and folder != reference:
-            from edge_ids.bench.remote import bench_over_ssh
+            from edge_ids.remote.ssh import bench_over_ssh
 
             results.append(bench_over_ssh(folder, ssh, workload, profile))
         else:
             result, workload = run_target(folder, workload, emulated=emulated, profile=profile)
             results.append(result)
         if emulate and read_manifest(folder).backend == "litert":
-            from edge_ids.bench.emulator import bench_emulated
+            from edge_ids.remote.emulator import bench_emulated
 
             results.append(bench_emulated(folder, system, workload))
     return results

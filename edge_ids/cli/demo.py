@@ -37,8 +37,8 @@ def command(context: click.Context, seed: int, out: Path) -> None:
 def _generate(out: Path, seed: int) -> list[str]:
     import numpy as np
 
-    from edge_ids.train.generated.attacks import ATTACKS
-    from edge_ids.train.generated.corpus import write_labelled, write_story
+    from edge_ids.traffic.attacks import ATTACKS
+    from edge_ids.traffic.corpus import write_labelled, write_story
 
     if out.exists() and not (out / _MARKER).is_file() and (out.is_file() or any(out.iterdir())):
         raise EdgeIdsError(f"{out} is in use, and not by an earlier demo. Choose another --out")

@@ -31,8 +31,8 @@ def command(
     plots: Path | None,
 ) -> None:
     """Score a model or a bundle on labelled tables or folders of captures."""
-    from edge_ids.bench.evaluation import evaluate, labelled_blocks
-    from edge_ids.bench.tables import as_text, class_table, percent, quality_table
+    from edge_ids.harness.evaluation import evaluate, labelled_blocks
+    from edge_ids.report.tables import as_text, class_table, percent, quality_table
     from edge_ids.runtime.detector import Detector
     from edge_ids.runtime.manifest import read_manifest
 
@@ -55,6 +55,6 @@ def command(
                 err=True,
             )
     if plots:
-        from edge_ids.bench.plots import write_plots
+        from edge_ids.figures.plots import write_plots
 
         write_plots(plots, quality, manifest.training.get("history"), manifest.target)

@@ -38,10 +38,10 @@ def command(
     out: Path | None,
 ) -> None:
     """Write a bundle for a Raspberry Pi, or an ONNX model, and check it against the reference."""
-    from edge_ids.bench.workloads import PACKED_CELLS, read_workload
-    from edge_ids.convert.export import export
+    from edge_ids.harness.workloads import PACKED_CELLS, read_workload
     from edge_ids.model.folder import ModelFolder
-    from edge_ids.targets import load_profile
+    from edge_ids.targets.export import export
+    from edge_ids.targets.profile import load_profile
 
     profile = load_profile(target, "export")
     folder, out = ModelFolder(choose_model(model)), out or BUILD / target

@@ -62,16 +62,16 @@ def command(
     file: Path, more_data: tuple[Path, ...], data: tuple[Path, ...], out: Path, **stated: Any
 ) -> None:
     """Make a model folder from your own .keras or .h5 file."""
-    from edge_ids.bench.tables import percent
-    from edge_ids.runtime.output import publish
+    from edge_ids.report.tables import percent
+    from edge_ids.runtime.publish import publish
 
     if stated["scaling"] not in ("none", "minmax", "standard") and not Path(stated["scaling"]).is_file():
         raise click.BadParameter(
             f"{stated['scaling']!r} is not none, minmax, standard or a file", param_hint="--scaling"
         )
     with publish(out, "model") as draft:
-        from edge_ids.convert.quick_backend import prepare
-        from edge_ids.importing.importer import Preparation, import_model
+        from edge_ids.frontends.importer import Preparation, import_model
+        from edge_ids.targets.tflite.quick import prepare
 
         manifest = import_model(file, [*data, *more_data], Preparation(**stated), draft)
     prepare(out, manifest)

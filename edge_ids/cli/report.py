@@ -12,10 +12,10 @@ from edge_ids.cli.options import BUILD, PATH, out_option
 @out_option(BUILD / "merged-report", "The folder for the merged results.json, report.md and report.html.")
 def command(files: tuple[Path, ...], out: Path) -> None:
     """Merge results from several machines into one page."""
-    from edge_ids.bench.results import read_results
     from edge_ids.cli.reporting import print_report, write_report
+    from edge_ids.report.results import read_results
     from edge_ids.runtime.errors import EdgeIdsError
-    from edge_ids.runtime.output import publish
+    from edge_ids.runtime.publish import publish
 
     results = []
     for file in files:

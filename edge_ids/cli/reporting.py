@@ -4,16 +4,16 @@ from pathlib import Path
 
 import click
 
-from edge_ids.bench import summary
-from edge_ids.bench.results import Result, write_index
-from edge_ids.bench.tables import as_text
 from edge_ids.cli.options import own_bundle
+from edge_ids.report import summary
+from edge_ids.report.results import Result, write_index
+from edge_ids.report.tables import as_text
 
 
 def write_report(folder: Path, results: list[Result]) -> None:
     summary.write_markdown(folder, results)
     if not own_bundle():  # a board has no plotting library; `edge-ids report` draws its page on the host
-        from edge_ids.bench.page import write_page
+        from edge_ids.figures.page import write_page
 
         write_page(folder, results)
     write_index(folder, {"results": results})

@@ -21,11 +21,11 @@ def command(paper: str, data: tuple[Path, ...], epochs: int | None, seed: int, o
 
     dual-head takes CICIoT2023 and CICIDS2017 tables, and stacked takes UNSW-NB15.
     """
-    from edge_ids.bench.results import write_index
-    from edge_ids.bench.tables import as_text
     from edge_ids.papers.comparison import comparison_tables, write_comparison
     from edge_ids.papers.experiments import run_paper
-    from edge_ids.runtime.output import publish
+    from edge_ids.report.results import write_index
+    from edge_ids.report.tables import as_text
+    from edge_ids.runtime.publish import publish
 
     out = out or Path("build") / f"paper-{paper}"
     with publish(out, "report") as draft:

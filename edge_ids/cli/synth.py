@@ -44,7 +44,7 @@ def command(
     give a smaller design that follows the model less closely.
     """
     from edge_ids.model.folder import ModelFolder
-    from edge_ids.targets import load_profile
+    from edge_ids.targets.profile import load_profile
 
     profile = load_profile(target, "synth")
     if max_luts and min_accuracy:
@@ -56,8 +56,8 @@ def command(
     model, out = choose_model(model), out or BUILD / target
     ModelFolder(model)  # refuses a damaged folder before the slow imports
 
-    from edge_ids.fpga.outcome import describe
-    from edge_ids.fpga.synth import FIT, synthesize
+    from edge_ids.targets.fpga.outcome import describe
+    from edge_ids.targets.fpga.synth import FIT, synthesize
 
     synthesize(model, profile, out, max_luts=max_luts, min_accuracy=min_accuracy, build=build, core=core)
     click.echo("\n".join([*describe(json.loads((out / FIT).read_bytes())), f"Wrote {out}"]))

@@ -9,8 +9,8 @@ import click
 @click.command("targets")
 def command() -> None:
     """List each target, what it needs, and whether that is here."""
-    from edge_ids.fpga.tools import requirements
-    from edge_ids.targets import all_profiles
+    from edge_ids.targets.fpga.tools import requirements
+    from edge_ids.targets.profile import all_profiles
 
     def package(module: str, name: str) -> tuple[str, bool, str]:
         return name, importlib.util.find_spec(module) is not None, f"pip install {name}"

@@ -16,7 +16,7 @@ from edge_ids.cli.options import (
     plots_option,
     seed_option,
 )
-from edge_ids.train.settings import BALANCING, EPOCHS, SCALINGS, Settings
+from edge_ids.training.settings import BALANCING, EPOCHS, SCALINGS, Settings
 
 
 @click.command("train")
@@ -72,19 +72,19 @@ def command(
 
     A capture's class is its folder's name, as in captures/benign/. Benign captures alone are enough.
     """
-    from edge_ids.bench.evaluation import are_captures
-    from edge_ids.convert.quick_backend import prepare
     from edge_ids.data.labelled import split
     from edge_ids.data.labels import Labeller
     from edge_ids.data.loading import load_tables
+    from edge_ids.harness.evaluation import are_captures
     from edge_ids.runtime.detector import Detector
     from edge_ids.runtime.manifest import read_manifest
-    from edge_ids.runtime.output import publish
+    from edge_ids.runtime.publish import publish
+    from edge_ids.targets.tflite.quick import prepare
 
     settings = Settings(**choices)
     with publish(out, "model") as draft:
         if are_captures(data):
-            from edge_ids.train.captures import load_split
+            from edge_ids.training.captures import load_split
 
             training, validation = load_split(data, classes, settings.seed, window, benign)
         else:
@@ -101,7 +101,7 @@ def command(
             training, validation = split(tables, settings.seed)
 
         from edge_ids.cli.train_summary import show_validation
-        from edge_ids.train.saving import train_model  # TensorFlow loads only once the data is good
+        from edge_ids.training.saving import train_model  # TensorFlow loads only once the data is good
 
         # Loaded now, since --out may be the teacher's own folder.
         teacher = Detector.load(settings.teacher, quick=True) if settings.teacher else None

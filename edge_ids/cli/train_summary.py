@@ -4,16 +4,16 @@ from pathlib import Path
 
 import click
 
-from edge_ids.bench.evaluation import quality_of
-from edge_ids.bench.tables import as_text, percent, quality_table
 from edge_ids.data.labelled import Labelled
+from edge_ids.harness.evaluation import quality_of
 from edge_ids.model.folder import ModelFolder
+from edge_ids.report.tables import as_text, percent, quality_table
 from edge_ids.runtime.backend import flags_above
 from edge_ids.runtime.detector import Detector
 from edge_ids.runtime.scoring import to_scores
-from edge_ids.train.baselines import BASELINES, run_baseline
-from edge_ids.train.settings import Settings
-from edge_ids.train.teachers import in_terms_of
+from edge_ids.training.baselines import BASELINES, run_baseline
+from edge_ids.training.settings import Settings
+from edge_ids.training.teachers import in_terms_of
 
 
 def show_validation(
@@ -45,6 +45,6 @@ def show_validation(
             err=True,
         )
     if plots:
-        from edge_ids.bench.plots import write_plots
+        from edge_ids.figures.plots import write_plots
 
         write_plots(plots, qualities[settings.arch], manifest.training["history"], settings.arch)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from edge_ids import __version__
 from edge_ids.runtime.manifest import file_digest
-from edge_ids.runtime.output import files_in
+from edge_ids.runtime.publish import files_in
 
 _SEAL = ".sha256"
 

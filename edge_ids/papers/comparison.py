@@ -5,8 +5,9 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from edge_ids.bench.plots import write_plots
-from edge_ids.bench.tables import (
+from edge_ids.figures.plots import write_plots
+from edge_ids.papers.published import Paper
+from edge_ids.report.tables import (
     NOT_MEASURED,
     QUALITY_FIGURES,
     Table,
@@ -15,7 +16,6 @@ from edge_ids.bench.tables import (
     markdown_text,
     percent,
 )
-from edge_ids.papers.published import Paper
 
 _NAMES = {
     **QUALITY_FIGURES,

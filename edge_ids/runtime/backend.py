@@ -14,10 +14,10 @@ from edge_ids.runtime.manifest import Manifest
 # Each module has `open_backend(folder, manifest) -> Backend`, and is imported on first use.
 _MODULES = {
     "keras": "edge_ids.model.reference",
-    "keras-quick": "edge_ids.convert.quick_backend",
+    "keras-quick": "edge_ids.targets.tflite.quick",
     "litert": "edge_ids.runtime.litert",
-    "onnx": "edge_ids.convert.onnx_backend",
-    "fpga-simulation": "edge_ids.fpga.backend",
+    "onnx": "edge_ids.targets.onnx.backend",
+    "fpga-simulation": "edge_ids.targets.fpga.backend",
     "pynq": "edge_ids.runtime.pynq",
 }
 

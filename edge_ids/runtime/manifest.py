@@ -11,7 +11,7 @@ from edge_ids.runtime.columns import Column
 from edge_ids.runtime.encoder import Encoder, encoder_from_json
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.limits import MAX_MANIFEST_BYTES, require_at_most
-from edge_ids.runtime.output import CALIBRATION, MANIFEST, TOOL, files_in, write_atomically
+from edge_ids.runtime.publish import CALIBRATION, MANIFEST, TOOL, files_in, write_atomically
 
 FORMAT = 1
 BENIGN = "benign"

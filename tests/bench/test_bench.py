@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from edge_ids import Detector
-from edge_ids.bench import machine, measure
-from edge_ids.bench.summary import notes, overview
+from edge_ids.harness import machine, measure
+from edge_ids.report.summary import notes, overview
 from tests.support import refusal, run
 
 

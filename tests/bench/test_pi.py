@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from edge_ids.bench.emulator import bench_emulated
-from edge_ids.bench.harness import Workload
+from edge_ids.harness.run import Workload
+from edge_ids.remote.emulator import bench_emulated
 from edge_ids.runtime.manifest import read_manifest
 from tests.support import refusal, run
 

@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import f1_score
 
 from edge_ids import Detector
-from edge_ids.runtime.output import files_in
+from edge_ids.runtime.publish import files_in
 from tests.support import detect, flows, refusal, run
 
 

@@ -6,10 +6,10 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
 from edge_ids import Detector
-from edge_ids.convert.int8 import _refits
-from edge_ids.convert.program import Op
+from edge_ids.ir.program import Op
+from edge_ids.quantize.search import _refits
 from edge_ids.runtime.columns import frame_rows
-from edge_ids.runtime.output import files_in
+from edge_ids.runtime.publish import files_in
 from tests.support import flows, refusal, run
 
 TABLE = flows(2000, seed=3)

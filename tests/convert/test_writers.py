@@ -8,21 +8,21 @@ import pytest
 from hypothesis import given, settings
 
 from edge_ids import Detector
-from edge_ids.convert.cached_graph import read_graph, write_graph
-from edge_ids.convert.calibration import inspect, measure_spreads
-from edge_ids.convert.keras_reader import read_network
-from edge_ids.convert.lowering import lower
-from edge_ids.convert.merging import merge_gates
-from edge_ids.convert.onnx_writer import write_onnx
-from edge_ids.convert.quantization import Quantization
-from edge_ids.convert.tflite_writer import write_tflite
+from edge_ids.frontends.keras_reader import read_network
+from edge_ids.ir.lowering import lower
+from edge_ids.ir.storing import read_graph, write_graph
 from edge_ids.model.framework import keras
+from edge_ids.quantize.grids import Quantization
+from edge_ids.quantize.ranges import inspect, measure_spreads
 from edge_ids.runtime.columns import Column
 from edge_ids.runtime.litert import start_interpreter
 from edge_ids.runtime.manifest import Manifest
-from edge_ids.train.architectures import build_network, training_call
-from edge_ids.train.encoders import fit_scaling
-from edge_ids.train.settings import EPOCHS
+from edge_ids.targets.onnx.writer import write_onnx
+from edge_ids.targets.tflite.merging import merge_gates
+from edge_ids.targets.tflite.writer import write_tflite
+from edge_ids.training.architectures import build_network, training_call
+from edge_ids.training.encoders import fit_scaling
+from edge_ids.training.settings import EPOCHS
 from tests.convert.networks import disturbed, networks
 
 

@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from edge_ids.fpga.synth import synthesize
+from edge_ids.targets.fpga.synth import synthesize
 from tests.fpga.making import PROFILE, compact_network, random_bins, write_model
 
 FEATURES = 7

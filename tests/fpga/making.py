@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 
 from edge_ids.data.labelled import Labelled
-from edge_ids.fpga.board import Board
-from edge_ids.fpga.digits import expansions
-from edge_ids.fpga.tools import VERILATOR, YOSYS, Tool
-from edge_ids.fpga.twin import CODE, Twin
 from edge_ids.model.framework import keras
 from edge_ids.runtime.columns import Column
 from edge_ids.runtime.encoder import MAX_BINS, BinEncoder, ScaleEncoder, prefix_floor
 from edge_ids.runtime.manifest import Manifest
-from edge_ids.targets import load_profile
-from edge_ids.train.saving import save_model
+from edge_ids.targets.fpga.board import Board
+from edge_ids.targets.fpga.digits import expansions
+from edge_ids.targets.fpga.tools import VERILATOR, YOSYS, Tool
+from edge_ids.targets.fpga.twin import CODE, Twin
+from edge_ids.targets.profile import load_profile
+from edge_ids.training.saving import save_model
 
 STAND_INS = Path(__file__).with_name("stand_ins")
 PROFILE = load_profile("pynq-z2", "synth")

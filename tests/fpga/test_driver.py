@@ -13,13 +13,13 @@ import pytest
 
 from edge_ids import Detector
 from edge_ids.assets import FIRMWARE
-from edge_ids.fpga.backend import twin_backend
-from edge_ids.fpga.design import Design
-from edge_ids.fpga.twin import Twin
-from edge_ids.fpga.verilator import compile_accelerator
 from edge_ids.model.folder import ModelFolder
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.manifest import read_manifest, write_calibration
+from edge_ids.targets.fpga.backend import twin_backend
+from edge_ids.targets.fpga.design import Design
+from edge_ids.targets.fpga.twin import Twin
+from edge_ids.targets.fpga.verilator import compile_accelerator
 from tests.fpga.making import STAND_INS, needs_verilator
 
 pytestmark = needs_verilator

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edge_ids.fpga.design import Design
-from edge_ids.fpga.encoders import FabricScales
-from edge_ids.fpga.fixed import Format
-from edge_ids.fpga.twin import CODE, LOGIT
-from edge_ids.fpga.verilator import VerilatedAccelerator, beats_of
 from edge_ids.runtime.errors import EdgeIdsError
+from edge_ids.targets.fpga.design import Design
+from edge_ids.targets.fpga.encoders import FabricScales
+from edge_ids.targets.fpga.fixed import Format
+from edge_ids.targets.fpga.twin import CODE, LOGIT
+from edge_ids.targets.fpga.verilator import VerilatedAccelerator, beats_of
 from tests.fpga.making import STAND_INS, awkward_rows, needs_verilator, random_bins, scale_encoder
 
 SPECIALS = np.float32([np.nan, np.inf, -np.inf, 0, -0.0, 1e-45, 3e38, -3e38])

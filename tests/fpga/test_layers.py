@@ -8,17 +8,17 @@ import numpy as np
 import pytest
 
 from edge_ids import Detector
-from edge_ids.bench import harness
-from edge_ids.convert.folding import fold
-from edge_ids.convert.keras_reader import read_network
-from edge_ids.fpga.estimate import fit_to
-from edge_ids.fpga.hls_layers import LayerWriter
-from edge_ids.fpga.hls_ranges import measure_peaks
-from edge_ids.fpga.synth import synthesize
+from edge_ids.frontends.keras_reader import read_network
+from edge_ids.harness import run as harness
+from edge_ids.ir.folding import fold
 from edge_ids.model.framework import keras
 from edge_ids.runtime.errors import EdgeIdsError, UsageError
 from edge_ids.runtime.manifest import read_manifest
-from edge_ids.train.architectures import build_network
+from edge_ids.targets.fpga.estimate import fit_to
+from edge_ids.targets.fpga.hls_layers import LayerWriter
+from edge_ids.targets.fpga.hls_ranges import measure_peaks
+from edge_ids.targets.fpga.synth import synthesize
+from edge_ids.training.architectures import build_network
 from tests.fpga.making import BOARD, PROFILE, network_of, scale_encoder, write_model
 
 layers = keras.layers

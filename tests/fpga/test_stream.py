@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edge_ids.fpga.backend import twin_backend
-from edge_ids.fpga.design import Design
-from edge_ids.fpga.twin import CODE, LOGIT
-from edge_ids.fpga.verilator import VerilatedAccelerator, beats_of
-from edge_ids.fpga.verilog import write_core
 from edge_ids.runtime.pynq_results import threshold_word
+from edge_ids.targets.fpga.backend import twin_backend
+from edge_ids.targets.fpga.design import Design
+from edge_ids.targets.fpga.twin import CODE, LOGIT
+from edge_ids.targets.fpga.verilator import VerilatedAccelerator, beats_of
+from edge_ids.targets.fpga.verilog import write_core
 from tests.fpga.making import awkward_rows, needs_verilator, random_bins, random_twin
 
 pytestmark = needs_verilator

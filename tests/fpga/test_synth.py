@@ -16,17 +16,17 @@ from edge_ids import Detector
 from edge_ids.assets import SHIPPED_DETECTOR
 from edge_ids.cli.main import cli
 from edge_ids.data.tables import read_rows
-from edge_ids.fpga import tuning, twin_route
-from edge_ids.fpga.backend import VerilogBackend, hls_backend, twin_backend
-from edge_ids.fpga.design import Design
-from edge_ids.fpga.hls_project import compile_simulation
-from edge_ids.fpga.synth import synthesize
-from edge_ids.fpga.tools import VERILATOR, YOSYS, Simulation
-from edge_ids.fpga.twin import Twin
-from edge_ids.fpga.yosys import count_resources
 from edge_ids.model.folder import ModelFolder
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.manifest import read_manifest, write_manifest
+from edge_ids.targets.fpga import tuning, twin_route
+from edge_ids.targets.fpga.backend import VerilogBackend, hls_backend, twin_backend
+from edge_ids.targets.fpga.design import Design
+from edge_ids.targets.fpga.hls_project import compile_simulation
+from edge_ids.targets.fpga.synth import synthesize
+from edge_ids.targets.fpga.tools import VERILATOR, YOSYS, Simulation
+from edge_ids.targets.fpga.twin import Twin
+from edge_ids.targets.fpga.yosys import count_resources
 from tests.fpga.making import BOARD, PROFILE, hide, needs_verilator, needs_yosys
 from tests.support import harming_each_file, refusal, run
 

@@ -7,16 +7,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edge_ids.convert.cached_graph import layer_graph
-from edge_ids.convert.keras_reader import read_network
-from edge_ids.fpga.digits import expansions, share_out
-from edge_ids.fpga.fixed import Format
-from edge_ids.fpga.sizing import default_twin, twin_agreement
-from edge_ids.fpga.tuning import tune
-from edge_ids.fpga.twin import CELL, CODE, HIDDEN, Exact, Twin, float_twin
+from edge_ids.frontends.keras_reader import read_network
+from edge_ids.ir.storing import layer_graph
 from edge_ids.model.folder import ModelFolder
 from edge_ids.model.framework import keras
 from edge_ids.model.reference import CompiledNetwork, load_network
+from edge_ids.targets.fpga.digits import expansions, share_out
+from edge_ids.targets.fpga.fixed import Format
+from edge_ids.targets.fpga.sizing import default_twin, twin_agreement
+from edge_ids.targets.fpga.tuning import tune
+from edge_ids.targets.fpga.twin import CELL, CODE, HIDDEN, Exact, Twin, float_twin
 from tests.fpga.making import BOARD, network_of, random_twin
 
 STEP = 2**-7

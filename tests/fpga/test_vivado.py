@@ -6,11 +6,11 @@ import subprocess
 
 import pytest
 
-from edge_ids.fpga import reports
-from edge_ids.fpga.synth import synthesize
-from edge_ids.fpga.tools import Tool
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.manifest import read_manifest
+from edge_ids.targets.fpga import reports
+from edge_ids.targets.fpga.synth import synthesize
+from edge_ids.targets.fpga.tools import Tool
 from tests.fpga.making import PROFILE, STAND_INS
 
 TCLSH = Tool("tclsh", ("tclsh",), "").find()

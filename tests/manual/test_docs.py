@@ -10,13 +10,13 @@ import pytest
 
 from edge_ids.cli import demo
 from edge_ids.cli.main import cli
-from edge_ids.fpga import tuning
-from edge_ids.fpga.tools import YOSYS
 from edge_ids.model.framework import keras
-from edge_ids.train import captures, settings
-from edge_ids.train.generated.benign import household
-from edge_ids.train.generated.corpus import write_story
-from edge_ids.train.generated.wire import write_pcap
+from edge_ids.targets.fpga import tuning
+from edge_ids.targets.fpga.tools import YOSYS
+from edge_ids.traffic.benign import household
+from edge_ids.traffic.corpus import write_story
+from edge_ids.traffic.wire import write_pcap
+from edge_ids.training import captures, settings
 from tests.fpga.making import hide
 from tests.papers.test_reproduce import table_with
 from tests.support import ROOT, flows, run

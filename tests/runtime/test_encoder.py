@@ -10,7 +10,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from edge_ids.runtime.columns import Column
 from edge_ids.runtime.encoder import MAX_BINS, encoder_from_json
-from edge_ids.train.encoders import fit_bins, fit_scaling
+from edge_ids.training.encoders import fit_bins, fit_scaling
 
 ANY_FLOAT = st.floats(width=32, allow_nan=False) | st.sampled_from([math.nan, -math.nan, -0.0])
 

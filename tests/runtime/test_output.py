@@ -7,12 +7,12 @@ import time
 import pytest
 
 from edge_ids import EdgeIdsError
-from edge_ids.runtime.output import files_in, publish
+from edge_ids.runtime.publish import files_in, publish
 
 REWRITER = """
 import itertools, json, sys
 from pathlib import Path
-from edge_ids.runtime.output import publish
+from edge_ids.runtime.publish import publish
 for round in itertools.count():
     with publish(Path(sys.argv[1]), "report") as draft:
         for name in "abc":

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from edge_ids.sensor.packets import MIN_FRAME_BYTES, SYN, TCP
-from edge_ids.train.generated.network import Dice, address, build
-from edge_ids.train.generated.wire import frames
+from edge_ids.traffic.network import Dice, address, build
+from edge_ids.traffic.wire import frames
 
 VICTIM, VICTIM_MAC = "192.168.1.20", "02:02:c0:a8:01:14"
 INTERFACE = "cable0"

@@ -24,10 +24,10 @@ from edge_ids.runtime.stored import SAMPLE, read_arrays
 from edge_ids.sensor.features import OFFICIAL
 from edge_ids.sensor.packets import ICMP, UDP, Packets
 from edge_ids.sensor.windows import Windower
-from edge_ids.train.generated.benign import HEAVY, household
-from edge_ids.train.generated.network import Dice, build
-from edge_ids.train.generated.wire import write_pcap
-from edge_ids.train.mixtures import hidden, sped_up
+from edge_ids.traffic.benign import HEAVY, household
+from edge_ids.traffic.mixtures import hidden, sped_up
+from edge_ids.traffic.network import Dice, build
+from edge_ids.traffic.wire import write_pcap
 from tests.sensor.namespaces import EDGE_IDS, VICTIM, Running, spoofed_flood
 
 

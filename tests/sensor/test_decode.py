@@ -8,9 +8,9 @@ import pytest
 from edge_ids.sensor import decode
 from edge_ids.sensor.capture import find_captures
 from edge_ids.sensor.packets import Packets
-from edge_ids.train.generated.attacks import ATTACKS, attack
-from edge_ids.train.generated.benign import household
-from edge_ids.train.generated.wire import write_pcap
+from edge_ids.traffic.attacks import ATTACKS, attack
+from edge_ids.traffic.benign import household
+from edge_ids.traffic.wire import write_pcap
 from tests.sensor import handmade as h
 
 FIELDS = [

@@ -14,9 +14,9 @@ from edge_ids.sensor.eve import eve_line, readable_line, signature_id
 from edge_ids.sensor.incidents import MAX_INCIDENTS
 from edge_ids.sensor.monitor import Monitor
 from edge_ids.sensor.packets import SYN, TCP, UDP, Packets
-from edge_ids.train.generated.benign import backup
-from edge_ids.train.generated.network import Dice, address, arp, build
-from edge_ids.train.mixtures import hidden
+from edge_ids.traffic.benign import backup
+from edge_ids.traffic.mixtures import hidden
+from edge_ids.traffic.network import Dice, address, arp, build
 from tests.sensor import handmade as h
 
 VICTIM = address("192.168.1.20")

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from edge_ids.bench.emulator import EmulatedPi
 from edge_ids.cli.main import cli
-from edge_ids.targets import load_profile
-from edge_ids.train.generated.corpus import write_story
+from edge_ids.remote.emulator import EmulatedPi
+from edge_ids.targets.profile import load_profile
+from edge_ids.traffic.corpus import write_story
 
 
 @pytest.fixture(scope="module")

@@ -6,12 +6,12 @@ import pytest
 
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.sensor.packets import Packets
-from edge_ids.train import captures, recordings
-from edge_ids.train.generated.attacks import ATTACKS
-from edge_ids.train.generated.benign import household
-from edge_ids.train.generated.wire import write_pcap
-from edge_ids.train.mixtures import hidden
-from edge_ids.train.recordings import Recording, labelled_files, read_recordings, split_recordings
+from edge_ids.traffic.attacks import ATTACKS
+from edge_ids.traffic.benign import household
+from edge_ids.traffic.mixtures import hidden
+from edge_ids.traffic.wire import write_pcap
+from edge_ids.training import captures, recordings
+from edge_ids.training.recordings import Recording, labelled_files, read_recordings, split_recordings
 from tests.sensor.namespaces import spoofed_flood
 
 pytestmark = pytest.mark.usefixtures("few_rows")

@@ -1,1 +1,0 @@
-"""The harness, the metrics and the report."""

@@ -1,1 +1,0 @@
-"""One layer graph read from Keras, and a writer for each format."""

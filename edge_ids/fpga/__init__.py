@@ -1,1 +1,0 @@
-"""FPGA bundles: the fixed-point twin, its two cores, and the tools that check and measure them."""

@@ -1,0 +1,1 @@
+"""Users' own models, made into graphs and model folders."""

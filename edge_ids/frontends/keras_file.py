@@ -1,0 +1,147 @@
+"""Opening a stranger's .keras or .h5 file without running anything from it.
+
+Keras never sees the file as given. It loads a copy whose description has been checked against the layers
+that we support, and stripped of all that only training needs.
+"""
+
+import json
+import shutil
+import tempfile
+import warnings
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import h5py
+
+from edge_ids.frontends.keras_reader import ACTIVATIONS, READERS, unsupported
+from edge_ids.model.framework import keras
+from edge_ids.runtime.errors import EdgeIdsError
+from edge_ids.runtime.limits import MAX_MODEL_BYTES, require_at_most
+
+_CONFIG, _METADATA, _WEIGHTS = "config.json", "metadata.json", "model.weights.h5"
+_CLASSES = {*READERS, "InputLayer", "Model", "__keras_tensor__", "__tuple__", "__list__"}
+_TRAINING_ONLY = ("_initializer", "_regularizer", "_constraint", "compile_config", "time_major")
+_KERAS_2_HARD_SIGMOID = 1.2  # its slope was 1/5, and Keras 3's is 1/6
+
+
+def load_keras_file(path: Path) -> Any:
+    require_at_most(path.stat().st_size, MAX_MODEL_BYTES, f"bytes in {path}")
+    if path.is_dir() or not (zipfile.is_zipfile(path) or h5py.is_hdf5(path)):
+        raise EdgeIdsError(f"{path} is not a .keras or .h5 model. Save one with model.save('model.keras')")
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            with warnings.catch_warnings(action="ignore"):  # of old argument names
+                network = (_load_h5 if h5py.is_hdf5(path) else _load_archive)(path, Path(scratch))
+            if isinstance(network, keras.Sequential) or len(network.inputs + network.outputs) > 2:
+                return network
+            # A lone input or output may have been saved inside a list or a dictionary.
+            return keras.Model(network.inputs[0], network.outputs[0], name=network.name)
+    except EdgeIdsError:
+        raise
+    except Exception as error:  # Keras and HDF5 raise every kind for a damaged file
+        cause = str(error).strip().splitlines() or [type(error).__name__]
+        raise EdgeIdsError(f"{path} cannot be loaded: {cause[0][:300]}") from None
+
+
+def _load_archive(path: Path, scratch: Path) -> Any:
+    with zipfile.ZipFile(path) as archive:
+        require_at_most(
+            sum(member.file_size for member in archive.infolist()),
+            MAX_MODEL_BYTES,
+            f"bytes unpacked from {path}",
+        )
+        metadata, config = (json.loads(archive.read(name)) for name in (_METADATA, _CONFIG))
+        weights = Path(archive.extract(_WEIGHTS, scratch))
+    if metadata.get("keras_version", "3").startswith("2"):
+        raise EdgeIdsError(
+            f"{path} is in Keras 2's .keras format, which Keras 3 cannot read. Save it there as .h5"
+        )
+    with h5py.File(weights) as file:
+        _check_arrays(file, path)
+    with zipfile.ZipFile(scratch / "model.keras", "w") as copy:
+        copy.writestr(_METADATA, json.dumps(metadata))
+        copy.writestr(_CONFIG, json.dumps(_vetted(config, "the model")))
+        copy.write(weights, _WEIGHTS)
+    return keras.saving.load_model(scratch / "model.keras", compile=False, safe_mode=True)
+
+
+def _load_h5(path: Path, scratch: Path) -> Any:
+    copy = shutil.copyfile(path, scratch / "model.h5")
+    with h5py.File(copy, "r+") as file:
+        _check_arrays(file, path)
+        if "model_config" not in file.attrs:
+            raise EdgeIdsError(
+                f"{path} holds weights and no model. Save it with model.save, not save_weights"
+            )
+        file.attrs["model_config"] = json.dumps(_vetted(json.loads(file.attrs["model_config"]), "the model"))
+        version = file.attrs.get("keras_version", "2")
+    network = keras.saving.load_model(copy, compile=False, safe_mode=True)
+    if (version.decode() if isinstance(version, bytes) else version).startswith("2"):
+        _keep_old_hard_sigmoid(network)
+    return network
+
+
+def _check_arrays(file: Any, path: Path) -> None:
+    """HDF5 can point into other files, and can claim far more data than it stores."""
+    links: list[tuple[str, Any]] = []
+    file.visititems_links(lambda name, link: links.append((name, link)))
+    size = 0
+    for name, link in links:
+        item = file[name] if isinstance(link, h5py.HardLink) else None
+        if item is None or (isinstance(item, h5py.Dataset) and (item.external or item.is_virtual)):
+            raise EdgeIdsError(f"{path} refers to data outside itself, at {name!r}")
+        size += getattr(item, "nbytes", 0)
+    require_at_most(size, MAX_MODEL_BYTES, f"bytes of weights in {path}")
+
+
+def _vetted(item: Any, layer: str) -> Any:
+    """The description with nothing left in it that could name code."""
+    if isinstance(item, list):
+        return [_vetted(part, layer) for part in item]
+    if not isinstance(item, dict):
+        return item
+    if "class_name" in item:
+        config, kind = item.get("config"), item["class_name"]
+        layer = config.get("name", layer) if isinstance(config, dict) else layer
+        is_custom = str(item.get("module") or "keras").split(".")[0] != "keras" or item.get(
+            "registered_name"
+        ) not in (None, kind)
+        if kind not in _CLASSES or is_custom:
+            raise unsupported(
+                layer, f"it is {'a custom ' if is_custom else 'a '}{item.get('registered_name') or kind}"
+            )
+    if item.get("time_major"):
+        raise unsupported(layer, "it is time-major")
+    for key in ("activation", "recurrent_activation"):
+        if isinstance(name := item.get(key), str) and name not in (*ACTIVATIONS, "linear", "swish"):
+            raise unsupported(layer, f"its activation is {name}")
+    kept = {key: value for key, value in item.items() if not key.endswith(_TRAINING_ONLY)}
+    if "dtype" in kept:
+        kept["dtype"] = "float32"  # mixed precision is a way of training
+    if isinstance(kept.get("axis"), list) and len(kept["axis"]) == 1:
+        kept["axis"] = kept["axis"][0]
+    return {key: _vetted(value, layer) for key, value in kept.items()}
+
+
+def _keep_old_hard_sigmoid(network: Any) -> None:
+    """Early Keras 2 gave every LSTM this gate. Steeper weights make Keras 3's function do the same."""
+    hard_sigmoid = keras.activations.hard_sigmoid
+    for layer in network._flatten_layers():
+        steeper = [
+            getattr(layer, key, None) is hard_sigmoid for key in ("recurrent_activation", "activation")
+        ]
+        if isinstance(layer, keras.layers.LSTM) or not any(steeper):
+            continue  # its cell comes by itself
+        if isinstance(layer, keras.layers.LSTMCell) and not steeper[1]:
+            factors = keras.ops.repeat(
+                [_KERAS_2_HARD_SIGMOID] * 2 + [1.0, _KERAS_2_HARD_SIGMOID], layer.units
+            )
+        elif isinstance(layer, keras.layers.Dense | keras.layers.Conv1D):
+            factors = _KERAS_2_HARD_SIGMOID
+        else:
+            raise unsupported(
+                layer.name, "Keras 2's hard_sigmoid works in Dense, Conv1D and an LSTM's gates only"
+            )
+        for weights in layer.weights:
+            weights.assign(weights * factors)

@@ -1,0 +1,1 @@
+"""Measuring a model folder or a bundle, on the host or on a board."""

@@ -1,1 +1,0 @@
-"""Users' own Keras models, made into model folders."""

@@ -1,0 +1,1 @@
+"""A float program to the integer program that follows it most closely."""

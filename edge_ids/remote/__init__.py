@@ -1,0 +1,1 @@
+"""Running a bundle's own program elsewhere: over ssh, or under QEMU."""

@@ -1,0 +1,1 @@
+"""Metrics, result records and text tables."""

@@ -1,0 +1,290 @@
+"""What a report says, as tables and sentences. The terminal, Markdown and HTML all draw on this."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from edge_ids.harness.run import GENERATED_ROWS, VALIDATION_ROWS
+from edge_ids.report.results import Result
+from edge_ids.report.tables import (
+    NOT_MEASURED,
+    QUALITY_FIGURES,
+    Table,
+    as_markdown,
+    confusion_table,
+    markdown_text,
+    number,
+    percent,
+    quality_cells,
+)
+
+BASES = {
+    "device": "measured on the board itself",
+    "host": "the target's model, run on the machine named under Machines; not a board's time",
+    "emulated": "the board's own binaries under QEMU; results only, no times",
+    "simulated": "cycles counted in RTL simulation, at the stated clock, without DMA or driver",
+    "yosys": "mapped by Yosys, before placing and routing",
+    "vivado": "from Vivado's reports",
+    "estimated": "worked out from the layers' sizes; no tool has confirmed it",
+}
+
+
+class Section(NamedTuple):
+    title: str
+    remark: str
+    table: Table
+
+
+def names(results: Sequence[Result]) -> list[str]:
+    """A distinct name for each result, which always carries its basis, and its model if there are several."""
+    plain = [f"{result['target']} ({result['basis']})" for result in results]
+    if len({result["model"]["digest"] for result in results}) > 1:
+        models = (f"{result['model']['arch']} {result['model']['digest'][:4]}" for result in results)
+        plain = [f"{model} on {name}" for model, name in zip(models, plain, strict=True)]
+    return [
+        f"{name} #{plain[: i + 1].count(name)}" if plain.count(name) > 1 else name
+        for i, name in enumerate(plain)
+    ]
+
+
+def _latency(result: Result, percentile: str) -> str:
+    return number((result.get("latency_us") or {}).get(percentile))
+
+
+def _table(results: Sequence[Result], header: list[str], cells: Any) -> Table:
+    """A row for each result that `cells` has something to say about."""
+    rows = ((name, cells(result)) for name, result in zip(names(results), results, strict=True))
+    return [["Target (basis)", *header], *([name, *row] for name, row in rows if row)]
+
+
+def overview(results: Sequence[Result]) -> Table:
+    return _table(
+        results,
+        ["Numbers", "Accuracy", "Macro-F1", "FPR", "Agreement", "Latency p50, µs", "Rows/s"],
+        lambda r: [
+            r["precision"],
+            *quality_cells(r["quality"], ("accuracy", "macro_f1", "fpr")),
+            percent(r["agreement"]),
+            _latency(r, "p50"),
+            number(r["rows_per_s"]) + " (throttled)" * bool(r["throttled"]),
+        ],
+    )
+
+
+def subject(results: Sequence[Result]) -> list[str]:
+    """A sentence for each model and set of rows in the report."""
+    groups: dict[str, list[str]] = {}
+    for name, result in zip(names(results), results, strict=True):
+        model = result["model"]
+        kind = f"distilled {model['arch']}" if model.get("teacher") else model["arch"]
+        text = (
+            f"{kind} model {model['digest'][:8]} for {model['data_set']}, with "
+            f"{model['features']} features and {model['classes']} classes, at a threshold of "
+            f"{model['threshold']:.3g}. Measured on {result['data']}: {result['rows']:,} rows."
+        )
+        groups.setdefault(text, []).append(name)
+    return [
+        f"{', '.join(members)}: {text}" if len(groups) > 1 else f"The {text}"
+        for text, members in groups.items()
+    ]
+
+
+def notes(results: Sequence[Result]) -> list[str]:
+    found = []
+    for name, result in zip(names(results), results, strict=True):
+        quality, calibrated_fpr = result["quality"], result["model"]["validation_fpr"]
+        if quality is None:
+            rows = "The rows are generated" if result["data"] == GENERATED_ROWS else "The rows have no labels"
+            found.append(f"{rows}, so there is no accuracy. To get it: edge-ids bench --data LABELLED.csv")
+        elif result["data"] == VALIDATION_ROWS:
+            found.append(
+                "These are the model's own validation rows. For accuracy on others: edge-ids "
+                "bench --data LABELLED.csv"
+            )
+        elif result["target"] == "cpu" and calibrated_fpr is not None and quality["fpr"] is not None:
+            found.append(
+                f"{name} flagged {percent(calibrated_fpr)} of benign validation rows in training, "
+                f"and flags {percent(quality['fpr'])} here."
+            )
+        if result["basis"] == "host" and result["target"] != "cpu" and result["rows_per_s"]:
+            found.append("Times with the basis “host” were not measured on a board.")
+        if "fit" in result and result["rows_per_s"] is None:
+            found.append(
+                f"{name}: no cycles were counted, so it has no speed. The time of a C "
+                "simulation is not an FPGA's."
+            )
+        if result["data"].startswith("a sample of"):
+            found.append(f"{name} ran on {result['data']}: {result['rows']:,} rows.")
+        if result["throttled"]:
+            found.append(f"{name} was throttled: check its power supply and cooling, and measure again.")
+        if (unquantized := result.get("float32_rows_per_s")) and unquantized > result["rows_per_s"]:
+            found.append(
+                f"{name}: on {result['runtime']}, float32 is {unquantized / result['rows_per_s']:.1f} "
+                "times as fast as int8. To use it: edge-ids export --precision float32"
+            )
+    return list(dict.fromkeys(found))
+
+
+def sections(results: Sequence[Result]) -> list[Section]:
+    """Those that have rows."""
+    found = [
+        Section(
+            "Quality",
+            "Attack is the positive class. Agreement is the share of verdicts equal to the CPU reference's.",
+            _table(
+                results,
+                [*QUALITY_FIGURES.values(), "Agreement"],
+                lambda r: r["quality"] and [*quality_cells(r["quality"]), percent(r["agreement"])],
+            ),
+        ),
+        Section(
+            "Speed",
+            "Raw rows in, verdicts out, encoding included, after a warm-up. Latency is for one row. Rows/s "
+            "is for one thread and batches of 256; on all cores, batches of 4,096. Load time includes "
+            "importing the runtime. The CPU reference is Keras as one traced tf.function. “As float32” is "
+            "the rows/s of the same bundle unquantized.",
+            _table(
+                results,
+                [
+                    "p50, µs",
+                    "p90, µs",
+                    "p99, µs",
+                    "Rows/s",
+                    "All cores",
+                    "As float32",
+                    "Load, s",
+                    "Memory, MB",
+                    "Model, kB",
+                ],
+                lambda r: (
+                    r["rows_per_s"]
+                    and [
+                        *(_latency(r, percentile) for percentile in ("p50", "p90", "p99")),
+                        *(
+                            number(r.get(key))
+                            for key in (
+                                "rows_per_s",
+                                "rows_per_s_all_cores",
+                                "float32_rows_per_s",
+                                "load_s",
+                                "peak_memory_mb",
+                            )
+                        ),
+                        number(r["model_bytes"] and r["model_bytes"] / 1000),
+                    ]
+                ),
+            ),
+        ),
+        Section(
+            "FPGA fit",
+            "Only the basis vivado includes DMA and interconnect; to fit, a design must leave them room.",
+            _table(
+                results,
+                [
+                    "Fit's basis",
+                    "Fits",
+                    "LUTs",
+                    "Flip-flops",
+                    "DSPs",
+                    "BRAM36",
+                    "Cycles a row",
+                    "Latency, cycles",
+                    "MHz",
+                ],
+                _fit_cells,
+            ),
+        ),
+        *profile_sections(results),
+        Section(
+            "Machines",
+            "",
+            _table(
+                results,
+                ["Machine", "System", "Runtime", "Governor", "°C", "Throttled", "Date"],
+                _machine_cells,
+            ),
+        ),
+    ]
+    return [section for section in found if len(section.table) > 1]
+
+
+def profile_sections(results: Sequence[Result]) -> list[Section]:
+    found = []
+    for name, result in zip(names(results), results, strict=True):
+        if stages := result.get("us_per_row"):
+            rows = [
+                [str(s["batch_rows"]), *(number(s[key]) for key in ("encode", "invoke", "predict"))]
+                for s in stages
+            ]
+            found.append(
+                Section(
+                    f"Time in {name}",
+                    "Microseconds a row.",
+                    [["Batch", "Encoding", "Invoking", "Whole call"], *rows],
+                )
+            )
+        if layers := result.get("multiply_adds"):
+            rows = [
+                [layer, f"{count:,}", percent(count / sum(layers.values()), 0)]
+                for layer, count in layers.items()
+            ]
+            found.append(
+                Section(f"Work in {name}", "For one row.", [["Layer", "Multiply-adds", "Share"], *rows])
+            )
+    return found
+
+
+def _yes_no(answer: bool | None) -> str:
+    return NOT_MEASURED if answer is None else "yes" if answer else "no"
+
+
+def _fit_cells(result: Result) -> list[str] | None:
+    if not (fit := result.get("fit")):
+        return None
+    counts = (
+        fit.get(key)
+        for key in ("lut", "ff", "dsp", "bram36", "cycles_per_row", "latency_cycles", "clock_mhz")
+    )
+    return [
+        fit.get("basis") or NOT_MEASURED,
+        _yes_no(fit.get("fits")) + ", probably" * (fit.get("basis") == "estimated"),
+        *(NOT_MEASURED if n is None else f"{n:,g}" for n in counts),
+    ]
+
+
+def _machine_cells(result: Result) -> list[str]:
+    machine = result["machine"]
+    temperatures = [
+        number(state["temperature_c"])
+        for state in result.get("condition", {}).values()
+        if state["temperature_c"]
+    ]
+    return [
+        f"{machine['board'] or machine['cpu']}, {machine['cores']} cores",
+        f"{machine['os']}, {machine['architecture']}, Python {machine['python']}",
+        result["runtime"],
+        machine["governor"] or NOT_MEASURED,
+        " to ".join(temperatures) or NOT_MEASURED,
+        _yes_no(result["throttled"]),
+        result["date"][:10],
+    ]
+
+
+def bases(results: Sequence[Result]) -> dict[str, str]:
+    used = {basis for result in results for basis in (result["basis"], result.get("fit", {}).get("basis"))}
+    return {basis: meaning for basis, meaning in BASES.items() if basis in used}
+
+
+def write_markdown(folder: Path, results: Sequence[Result]) -> None:
+    parts = ["# edge-ids report", *map(markdown_text, subject(results)), as_markdown(overview(results))]
+    parts.append("\n".join(f"- {markdown_text(note)}" for note in notes(results)))
+    for title, remark, table in sections(results):
+        parts += [f"## {markdown_text(title)}", remark, as_markdown(table)]
+    for name, result in zip(names(results), results, strict=True):
+        if result["quality"]:
+            parts += [
+                f"## Confusion matrix of {markdown_text(name)}",
+                as_markdown(confusion_table(result["quality"])),
+            ]
+    parts += ["## Bases", "\n".join(f"- `{basis}`: {meaning}." for basis, meaning in bases(results).items())]
+    (folder / "report.md").write_text("\n\n".join(filter(None, parts)) + "\n", encoding="utf-8")

@@ -1,0 +1,1 @@
+"""FPGA bundles: the stream shell, its cores, and the tools that check and build them."""

@@ -1,0 +1,1 @@
+"""A float program and its encoder as one ONNX model."""

@@ -1,0 +1,173 @@
+"""A program and its encoder to one ONNX model that takes raw rows."""
+
+import json
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from edge_ids.ir.program import Op, Program
+from edge_ids.runtime.encoder import MAX_BINS, BinEncoder, ScaleEncoder
+from edge_ids.runtime.manifest import Manifest
+
+_OPSET, _IR_VERSION = 17, 8  # what ONNX Runtime has run since 1.13
+_SAME_IN_ONNX = {
+    "add": "Add",
+    "mul": "Mul",
+    "sigmoid": "Sigmoid",
+    "tanh": "Tanh",
+    "relu": "Relu",
+    "elu": "Elu",
+    "softmax": "Softmax",
+    "requantize": "Identity",
+}
+
+
+def write_onnx(program: Program, manifest: Manifest) -> bytes:
+    """Input `rows` [n, features]; outputs `logits` [n, outputs] and `score` [n]."""
+    writer = _Writer()
+    encoder = manifest.encoder
+    names = {
+        program.input: writer.bins("rows", encoder)
+        if isinstance(encoder, BinEncoder)
+        else writer.scaled("rows", encoder)
+    }
+    for op in program.ops:
+        result = writer.operation(op, [names[tensor] for tensor in op.inputs])
+        names[op.output] = writer.rectified(result, op.clamp) if op.clamp else result
+    logits = names[program.output]
+    margin = writer.node("Gather", logits, np.int64(0), axis=1)
+    if manifest.head == "softmax":
+        best_attack = writer.node(
+            "ReduceMax", writer.part(logits, 1, program.output.size), axes=[1], keepdims=0
+        )
+        margin = writer.node("Sub", best_attack, margin)
+    writer.nodes += [
+        helper.make_node("Identity", [logits], ["logits"]),
+        helper.make_node("Sigmoid", [margin], ["score"]),
+    ]
+
+    def port(name: str, *shape: int) -> Any:
+        return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", *shape])
+
+    outputs = [port("logits", program.output.size), port("score")]
+    graph = helper.make_graph(
+        writer.nodes, "edge_ids", [port("rows", len(manifest.columns))], outputs, writer.constants.values()
+    )
+    model = helper.make_model(
+        graph,
+        producer_name="edge-ids",
+        ir_version=_IR_VERSION,
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+    )
+    helper.set_model_props(
+        model, {"features": json.dumps(manifest.features), "classes": json.dumps(manifest.classes)}
+    )
+    onnx.checker.check_model(model)
+    return bytes(model.SerializeToString())
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.nodes: list[Any] = []
+        self.constants: Any = {}
+
+    def node(self, kind: str, *inputs: Any, **attributes: Any) -> str:
+        """An input is a value's name, or a constant."""
+        name = f"{kind}_{len(self.nodes)}"
+        names = [item if isinstance(item, str) else self._constant(item) for item in inputs]
+        self.nodes.append(helper.make_node(kind, names, [name], **attributes))
+        return name
+
+    def _constant(self, values: Any) -> str:
+        array = np.asarray(values)
+        array = array.astype(np.float32) if array.dtype.kind == "f" else array
+        key = (array.dtype.name, array.shape, array.tobytes())
+        if key not in self.constants:
+            self.constants[key] = numpy_helper.from_array(array, f"constant_{len(self.constants)}")
+        return str(self.constants[key].name)
+
+    def part(self, value: str, start: int, end: int) -> str:
+        return self.node("Slice", value, [start], [end], [1])
+
+    def rectified(self, value: str, kind: str) -> str:
+        return self.node("Clip", value, 0.0, 6.0) if kind == "relu6" else self.node("Relu", value)
+
+    def bins(self, rows: str, encoder: BinEncoder) -> str:
+        """A binary search of all features at once. A feature's slot b holds the edge that opens bin b."""
+        edges = np.full((encoder.width, MAX_BINS), np.nan, np.float32)  # no value is at or above NaN
+        for row, its_edges in zip(edges, encoder.edges, strict=True):
+            row[1 : len(its_edges) + 1] = its_edges
+        starts = MAX_BINS * np.arange(encoder.width, dtype=np.int32)[None]
+
+        def look_up(table: np.ndarray, slots: str) -> str:
+            # GatherElements on one flat row is several times as fast as Gather.
+            found = self.node(
+                "GatherElements", table.reshape(1, -1), self.node("Reshape", slots, [1, -1]), axis=1
+            )
+            return self.node("Reshape", found, [-1, encoder.width])
+
+        slots = self.node("Identity", starts)
+        for step in MAX_BINS >> np.arange(1, MAX_BINS.bit_length(), dtype=np.int32):
+            passed = self.node("GreaterOrEqual", rows, look_up(np.roll(edges, -step), slots))
+            slots = self.node(
+                "Add",
+                slots,
+                self.node("Mul", self.node("Cast", passed, to=TensorProto.INT32), np.int32(step)),
+            )
+        missing = self.node("Cast", self.node("IsNaN", rows), to=TensorProto.INT32)  # these stayed in bin 0
+        slots = self.node("Add", slots, self.node("Mul", missing, np.array(encoder.missing_bins, np.int32)))
+        return look_up(encoder.values, slots)
+
+    def scaled(self, rows: str, encoder: ScaleEncoder) -> str:
+        if (encoder.hot >= 0).any():
+            rows = self.node("Gather", rows, encoder.sources, axis=1)
+            matches = self.node(
+                "Cast", self.node("Equal", rows, encoder.hot.astype(float)), to=TensorProto.FLOAT
+            )
+            rows = self.node("Where", encoder.hot >= 0, matches, rows)
+        rows = self.node("Where", self.node("IsNaN", rows), encoder.missing, rows)
+        rows = self.node("Where", self.node("IsInf", rows, detect_negative=0), encoder.high, rows)
+        rows = self.node("Where", self.node("IsInf", rows), encoder.low, rows)
+        return self.node("Mul", self.node("Sub", rows, encoder.offsets), encoder.scales)
+
+    def operation(self, op: Op, inputs: list[str]) -> str:
+        value = inputs[0]
+        match op.kind:
+            case "dense":
+                return self.node("Gemm", value, op.weights, op.bias, transB=1)
+            case "conv" | "depthwise" | "max_pool" | "average_pool":
+                channels_first = self.node("Transpose", value, perm=[0, 3, 1, 2])
+                return self.node("Transpose", self._sliding(op, channels_first), perm=[0, 2, 3, 1])
+            case "concat":
+                return self.node("Concat", *inputs, axis=-1)
+            case "slice":
+                return self.part(value, op.start, op.start + op.output.size)
+            case "reshape":
+                return self.node("Reshape", value, [-1, *op.output.shape])
+            case "pad":
+                return self.node("Pad", value, [0, 0, op.window.padding[0], 0, 0, 0, op.window.padding[1], 0])
+            case "relu6":
+                return self.rectified(value, op.kind)
+            case "leaky_relu":
+                return self.node("LeakyRelu", value, alpha=float(op.alpha))
+            case "gelu":
+                share = self.node("Add", self.node("Erf", self.node("Div", value, np.sqrt(2))), 1.0)
+                return self.node("Mul", self.node("Mul", value, share), 0.5)
+        return self.node(_SAME_IN_ONNX[op.kind], *inputs)
+
+    def _sliding(self, op: Op, value: str) -> str:
+        window = op.window
+        sliding = {
+            "kernel_shape": [1, window.size],
+            "strides": [1, window.stride],
+            "pads": [0, window.padding[0], 0, window.padding[1]],
+        }
+        if op.weights is None:
+            return self.node("MaxPool" if op.kind == "max_pool" else "AveragePool", value, **sliding)
+        order, groups = ((0, 3, 1, 2), 1) if op.kind == "conv" else ((3, 0, 1, 2), op.output.shape[-1])
+        weights = op.weights.transpose(order)
+        return self.node(
+            "Conv", value, weights, op.bias, dilations=[1, window.dilation], group=groups, **sliding
+        )

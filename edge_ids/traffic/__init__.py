@@ -1,0 +1,1 @@
+"""Generated attacks and benign traffic."""

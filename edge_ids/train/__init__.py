@@ -1,1 +1,0 @@
-"""Architectures, fitting, distillation and baselines."""

@@ -1,1 +1,0 @@
-"""Generated traffic: ordinary devices and attacks, as packets or as capture files."""

@@ -1,0 +1,1 @@
+"""Architectures, training, distillation and baselines."""
