@@ -1,12 +1,12 @@
 """Labelled rows in memory, and how they are split."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
 from edge_ids.runtime.columns import Column
 from edge_ids.runtime.errors import EdgeIdsError
+from edge_ids.runtime.origin import DataOrigin
 
 VALIDATION_SHARE = 0.2
 
@@ -18,7 +18,7 @@ class Labelled:
     labels: np.ndarray  # indices into classes
     classes: tuple[str, ...]  # benign first
     window_frames: int | None = None  # set when the features can be computed from packets
-    origin: dict[str, Any] = field(default_factory=dict)  # goes into the manifest's account of the training
+    origin: DataOrigin = field(default_factory=DataOrigin)
 
     def __len__(self) -> int:
         return len(self.rows)

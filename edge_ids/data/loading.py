@@ -19,6 +19,7 @@ from edge_ids.runtime.columns import Column, name_key, value_key
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.limits import MAX_CATEGORIES, MAX_CLASSES, require_at_most
 from edge_ids.runtime.manifest import BENIGN, BINARY_CLASSES
+from edge_ids.runtime.origin import DataOrigin
 
 log = logging.getLogger(__name__)
 
@@ -134,7 +135,9 @@ def load_tables(
     }
     as_live = positions is None and all(c.divisor == schema.divisor(c.name) for c in found)
     window_frames = schema.window_frames if as_live else None
-    return Labelled(tuple(found), rows, class_of_kind[kinds], class_names, window_frames, origin)
+    return Labelled(
+        tuple(found), rows, class_of_kind[kinds], class_names, window_frames, DataOrigin.from_json(origin)
+    )
 
 
 def _classes(labeller: Labeller, classes: str, kinds: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:

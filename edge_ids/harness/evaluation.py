@@ -48,7 +48,7 @@ def labelled_blocks(
         from edge_ids.training.captures import load_labelled
 
         windows = load_labelled(paths, manifest, usual_benign)
-        unlisted = windows.origin["unlisted"]
+        unlisted = windows.origin["attack_labels"]
         blocks = [(windows.rows, _class_indices(manifest, windows.classes, windows.classes)[windows.labels])]
     else:
         from edge_ids.data.labels import Labeller

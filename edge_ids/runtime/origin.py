@@ -18,6 +18,12 @@ class DataOrigin:
     attack_labels: tuple[str, ...] | None = None  # None where they were not recorded
     generated_attacks: bool = False
 
+    def keys(self) -> list[str]:
+        return [f.name for f in fields(self)]
+
+    def __getitem__(self, key: str) -> Any:
+        return getattr(self, key)
+
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> "DataOrigin":
         """The inverse of `dataclasses.asdict`. Other keys are ignored, and absent ones take their default."""

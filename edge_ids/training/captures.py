@@ -12,6 +12,7 @@ from edge_ids.runtime.columns import Column, value_key
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.limits import MAX_CLASSES, require_at_most
 from edge_ids.runtime.manifest import BENIGN, BINARY_CLASSES, Manifest
+from edge_ids.runtime.origin import DataOrigin
 from edge_ids.sensor.capture import read_leniently
 from edge_ids.sensor.decode import Tally
 from edge_ids.sensor.features import FEATURES
@@ -108,7 +109,7 @@ def load_labelled(paths: Sequence[Path], manifest: Manifest, benign: str | None 
     log.info("Read %s", tally)
     if not any(len(rows) for _, rows in parts):
         raise EdgeIdsError("the captures hold no IP or ARP frame")
-    origin = {"unlisted": sorted({label for label in files.values() if not SCHEMA.knows(label)})}
+    origin = {"attack_labels": sorted({label for label in files.values() if not SCHEMA.knows(label)})}
     return _labelled(manifest.columns, parts, tuple(names), manifest.window_frames, origin)
 
 
@@ -127,7 +128,12 @@ def _labelled(
 ) -> Labelled:
     labels = np.concatenate([np.full(len(rows), label) for label, rows in parts])
     return Labelled(
-        columns, np.concatenate([rows for _, rows in parts]), labels, names, window_frames, origin
+        columns,
+        np.concatenate([rows for _, rows in parts]),
+        labels,
+        names,
+        window_frames,
+        DataOrigin.from_json(origin),
     )
 
 
