@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from edge_ids.cli.options import BUILD, out_option
+from edge_ids.cli.device.options import BUILD, out_option
 from edge_ids.runtime.errors import EdgeIdsError
 
 _MARKER = "GENERATED.txt"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from edge_ids.cli.options import (
+from edge_ids.cli.device.options import (
     BUILD,
     PATH,
     benign_option,

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from edge_ids.cli.options import BUILD, PATH, benign_option, label_option, out_option
+from edge_ids.cli.device.options import BUILD, PATH, benign_option, label_option, out_option
 
 
 def _names(_context: click.Context, _parameter: click.Parameter, text: str | None) -> list[str]:

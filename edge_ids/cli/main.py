@@ -11,23 +11,23 @@ from typing import Any
 import click
 
 from edge_ids import __version__
-from edge_ids.cli.options import own_bundle
+from edge_ids.cli.device.options import own_bundle
 from edge_ids.runtime.errors import EdgeIdsError, UsageError
 
 # In the order of the work. Each module has a `command`; a board's edge-ids.pyz holds only some of them.
 _MODULES = {
     "train": "train",
     "import": "import_model",
-    "evaluate": "evaluate",
+    "evaluate": "device.evaluate",
     "export": "export",
     "synth": "synth",
     "bench": "bench",
     "report": "report",
-    "detect": "detect",
-    "watch": "watch",
-    "calibrate": "calibrate",
-    "features": "features",
-    "self-test": "self_test",
+    "detect": "device.detect",
+    "watch": "device.watch",
+    "calibrate": "device.calibrate",
+    "features": "device.features",
+    "self-test": "device.self_test",
     "reproduce": "reproduce",
     "targets": "targets",
     "demo": "demo",

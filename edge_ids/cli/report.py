@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from edge_ids.cli.options import BUILD, PATH, out_option
+from edge_ids.cli.device.options import BUILD, PATH, out_option
 
 
 @click.command("report")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from edge_ids.cli.options import own_bundle
+from edge_ids.cli.device.options import own_bundle
 from edge_ids.report import summary
 from edge_ids.report.results import Result, write_index
 from edge_ids.report.tables import as_text

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from edge_ids.cli.options import PATH, data_argument, seed_option
+from edge_ids.cli.device.options import PATH, data_argument, seed_option
 from edge_ids.papers.published import PAPERS
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from edge_ids.cli.options import BUILD, choose_model, model_option, out_option
+from edge_ids.cli.device.options import BUILD, choose_model, model_option, out_option
 
 
 @click.command("synth")

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from edge_ids.cli.options import (
+from edge_ids.cli.device.options import (
     BUILD,
     PATH,
     RATE,

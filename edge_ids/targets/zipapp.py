@@ -8,12 +8,12 @@ from edge_ids.assets import FIRMWARE
 
 PROGRAM = "edge-ids.pyz"
 
-_CLI = ("__init__", "main", "options", "bench", "reporting", "detect", "evaluate", "self_test")
+_CLI = ("__init__", "main", "bench", "reporting")
 _DEVICE_SIDE = (
     *("__init__.py", "assets.py", "runtime/*.py", "sensor/*.py", "data/*.py"),
     *("harness/*.py", "report/*.py"),
     *(f"cli/{name}.py" for name in _CLI),
-    *(f"cli/{name}*.py" for name in ("watch", "calibrate", "features")),
+    "cli/device/*.py",
 )
 
 

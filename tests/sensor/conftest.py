@@ -4,11 +4,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from edge_ids.training import captures as training_captures
 
 from edge_ids.cli.main import cli
 from edge_ids.traffic.benign import household
 from edge_ids.traffic.wire import write_pcap
+from edge_ids.training import captures as training_captures
 from tests.sensor.namespaces import connected
 
 CAPTURES = Path(__file__).resolve().parents[3] / "shared/data/captures"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from edge_ids.cli.options import choose_model, data_argument, model_option
+from edge_ids.cli.device.options import choose_model, data_argument, model_option
 
 
 @click.command("detect")

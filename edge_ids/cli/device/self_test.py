@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from edge_ids.cli.options import choose_model, model_option
+from edge_ids.cli.device.options import choose_model, model_option
 
 
 @click.command("self-test")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from edge_ids.cli.options import PATH
+from edge_ids.cli.device.options import PATH
 
 
 @click.command("features")

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from edge_ids.assets import SHIPPED_DETECTOR
-from edge_ids.cli.options import PATH, RATE, choose_model, model_option
+from edge_ids.cli.device.options import PATH, RATE, choose_model, model_option
 from edge_ids.runtime.errors import EdgeIdsError
 
 
@@ -15,7 +15,7 @@ from edge_ids.runtime.errors import EdgeIdsError
 @click.option("--max-fpr", type=RATE, default=0.01, help="The share of these rows that may be flagged.")
 def command(benign: tuple[Path, ...], model: Path | None, max_fpr: float) -> None:
     """Set the threshold again from your own benign captures or rows."""
-    from edge_ids.cli.calibrate_input import benign_margins
+    from edge_ids.cli.device.calibrate_input import benign_margins
     from edge_ids.runtime.detector import Detector
     from edge_ids.sensor.calibration import calibrate
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from edge_ids.cli.options import (
+from edge_ids.cli.device.options import (
     benign_option,
     choose_model,
     data_argument,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from edge_ids.cli.options import PATH, choose_model, model_option
+from edge_ids.cli.device.options import PATH, choose_model, model_option
 
 
 @click.command("watch")
@@ -32,6 +32,6 @@ def command(
     """Packets in, Suricata EVE alerts out."""
     if (interface is not None) == bool(read) or (more_captures and not read):
         raise click.UsageError("give either --interface or --read")
-    from edge_ids.cli.watch_session import run
+    from edge_ids.cli.device.watch_session import run
 
     run(choose_model(model), interface, [*read, *more_captures], log, as_json)

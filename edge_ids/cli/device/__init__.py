@@ -1,0 +1,1 @@
+"""The commands that also run on a board, as edge-ids.pyz."""
