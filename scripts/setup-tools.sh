@@ -62,7 +62,7 @@ fi
 [ "${1:-}" = --tests ] || exit 0
 
 absent=''
-for package in iproute2 logrotate openssh-client openssh-server qemu-user-static systemd tcl tshark wireshark-common; do
+for package in iproute2 logrotate openssh-client openssh-server qemu-user-static sudo systemd tcl tshark wireshark-common; do
     dpkg-query -W -f '${Status}' $package 2>/dev/null | grep -q 'ok installed' || absent="$absent $package"
 done
 # shellcheck disable=SC2086 # a list of words
@@ -75,3 +75,18 @@ if ! "$tools/pynq-python/bin/python" -c 'import click, numpy' 2>/dev/null; then
         missing "Python 3.10" "the test of edge-ids.pyz on a board's Python will be skipped."
     fi
 fi
+
+# AMD's own pynq releases, which the driver is tested on, and in `common` what they import.
+board_pip() { "$tools/pynq-python/bin/pip" "$@" -q --disable-pip-version-check; }
+pynq_release() {
+    board_pip download --no-deps -d "$tools/pynq" "pynq==$1" &&
+        tar -xzf "$tools/pynq/pynq-$1.tar.gz" -C "$tools/pynq" --exclude notebooks --exclude '*.bit' "pynq-$1/pynq" &&
+        rm "$tools/pynq/pynq-$1.tar.gz"
+}
+[ -d "$tools/pynq/common" ] || board_pip install --target "$tools/pynq/common" 'numpy==1.21.*' \
+    pynqmetadata==0.2.0 pynqutils==0.1.3 'pycparser<3' nest_asyncio ||
+    missing "pynq's dependencies" "the driver will not be tested on the real pynq."
+for version in 3.0.1 3.1.2 4.0.0; do
+    [ -d "$tools/pynq/pynq-$version" ] || pynq_release $version ||
+        missing "pynq $version" "the driver will not be tested on it."
+done

@@ -5,21 +5,17 @@ Needs only NumPy, so that it also runs on a board's Python.
 """
 
 import json
-import struct
-import subprocess
-import weakref
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+from fabric import HALTED, IDLE, SLAVE_ERROR, Fabric
 
 __version__ = "stand-in"
 Clocks = SimpleNamespace(fclk0_mhz=62.5)
 allocations = []
 flushes = []
 overlays = []
-
-_HALTED, _IDLE, _INTERNAL_ERROR, _SLAVE_ERROR = 0x01, 0x02, 0x10, 0x20
 
 
 class PynqBuffer(np.ndarray):
@@ -61,14 +57,14 @@ class _Channel:
 
     @property
     def idle(self):
-        return bool(self.status & _IDLE)
+        return bool(self.status & IDLE)
 
     @property
     def error(self):
         return bool(self.status & 0x70)
 
     def transfer(self, array):
-        if self.status & _HALTED:
+        if self.status & HALTED:
             raise RuntimeError("DMA channel not started")
         if self.buffer is not None and not self.idle:
             raise RuntimeError("DMA channel not idle")
@@ -96,7 +92,7 @@ class _InstantChannel:
 
 
 class Overlay:
-    def __init__(self, bitfile_name):
+    def __init__(self, bitfile_name, download):
         settings = json.loads(Path(bitfile_name).read_text(encoding="utf-8"))
         self.fault = None
         self.transfers = 0
@@ -105,14 +101,14 @@ class Overlay:
         self.threshold = SimpleNamespace(mmio=SimpleNamespace(write=self._write_threshold))
         limit = (1 << settings.get("length_bits", 26)) - 1
         if program := settings.get("program"):
-            pipe = subprocess.PIPE
-            self._process = subprocess.Popen([program], cwd=Path(program).parent, stdin=pipe, stdout=pipe)
-            weakref.finalize(self, self._process.communicate)
+            self._fabric = Fabric(program)
             send, receive = _Channel(limit, self._run), _Channel(limit, lambda: None)
         else:
             send, receive = _InstantChannel(), _InstantChannel()
         mmio = SimpleNamespace(read=lambda offset: {0x04: send, 0x34: receive}[offset].status)
         self.dma = SimpleNamespace(sendchannel=send, recvchannel=receive, buffer_max_size=limit, mmio=mmio)
+
+    def download(self):
         overlays.append(self)
 
     def is_loaded(self):
@@ -127,25 +123,10 @@ class Overlay:
         assert self.is_loaded(), "these rows would reach another bitstream"
         self.transfers += 1
         if self.fault:
-            send.status = _HALTED | _SLAVE_ERROR if self.fault == "bus error" else _IDLE
+            send.status = HALTED | SLAVE_ERROR if self.fault == "bus error" else IDLE
             return
         assert receive.buffer is not None and not receive.idle, "results need a buffer before rows are sent"
         send.buffer.flush()
-        data = send.buffer.in_memory().tobytes()
-        beats = np.zeros(-(-len(data) // 8), [("data", "<u8"), ("keep", "<u4"), ("last", "<u4")])
-        beats["data"], beats["keep"] = np.frombuffer(data.ljust(8 * len(beats), b"\xaa"), "<u8"), 0xFF
-        beats["keep"][-1], beats["last"][-1] = 0x0F if len(data) % 8 else 0xFF, 1
-        # Waits for the streams to fall silent, with both sides stalling a fifth of the time.
-        request = struct.pack(
-            "<iIiiiiii", len(beats), self._registers[0], 1 << 30, 300, 20, 20, self.transfers, 0
-        )
-        self._process.stdin.write(request + beats.tobytes())
-        self._process.stdin.flush()
-        (count,) = struct.unpack("<Q", self._process.stdout.read(8))
-        answers = np.frombuffer(self._process.stdout.read(16 * count), "<u4").reshape(count, 4)
-        send.status = _IDLE
-        if 4 * count > receive.buffer.nbytes:
-            receive.status = _HALTED | _INTERNAL_ERROR  # the packet has outgrown its buffer
-        elif count and answers[-1, 1]:
-            receive.buffer.in_memory()[: 4 * count] = answers[:, 0].copy().view(np.uint8)
-            receive.status, receive.length = _IDLE, 4 * count
+        data, room = send.buffer.in_memory().tobytes(), receive.buffer.in_memory()
+        receive.status, receive.length = self._fabric.transfer(data, self._registers[0], room)
+        send.status = IDLE
