@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from edge_ids.runtime.publish import files_in
 from tests.sensor.namespaces import INTERFACE, VICTIM, Running
 
 
@@ -62,3 +63,30 @@ def test_the_installer_refuses_what_could_not_run(installed, tmp_path, interface
     result = install(installed, interface)
     assert result.returncode == 1 and message in result.stderr
     assert not (tmp_path / "root").exists()
+
+
+# In a mount namespace, so that the service's user and unit exist for this script alone.
+INSTALL_AND_READ = """
+cp -a /etc ../etc && mount --bind ../etc /etc
+mount -t tmpfs tmpfs /run && mkdir -p /run/systemd/system /run/bin
+ln -s /bin/true /run/bin/systemctl
+PATH=/run/bin:$PATH sh service/install-service.sh lo
+for name in $(find * .venv -type f); do
+    for user in edge-ids nobody; do
+        if setpriv --reuid $user --regid "$(id -g $user)" --clear-groups cat "$name" >/dev/null; then
+            echo "$user $name"
+        fi
+    done
+done
+"""
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_the_installer_opens_the_bundles_own_files_to_the_service_alone(installed):
+    own = files_in(installed)
+    (installed / "office.pcap").write_text("the user's")
+    subprocess.run(["chmod", "-R", "go=", installed], check=True)
+    script = ["unshare", "--mount", "sh", "-ec", INSTALL_AND_READ]
+    done = subprocess.run(script, cwd=installed, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert sorted(done.stdout.splitlines()) == [f"edge-ids {name}" for name in own]

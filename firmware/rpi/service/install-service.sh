@@ -45,9 +45,20 @@ sed -e "s|@BUNDLE@|$bundle|g" -e "s|@INTERFACE@|$interface|g" -e '1d' "$here/edg
 $sudo install -D -m 644 "$here/logrotate.conf" "$root/etc/logrotate.d/edge-ids"
 [ -z "$root" ] || exit 0
 
-chmod -R a+rX "$bundle" # the service has a user of its own
 id edge-ids > /dev/null 2>&1 ||
-    $sudo useradd --system --user-group --no-create-home --shell /usr/sbin/nologin edge-ids
+    $sudo useradd --no-log-init --system --user-group --no-create-home --shell /usr/sbin/nologin edge-ids
+
+# The service's group may read the environment, and the files whose hashes it checks. Nobody else gains
+# anything, and files that the user added are left alone.
+cd "$bundle"
+needed='import json, pathlib
+names = [*json.load(open("manifest.json"))["files"], "manifest.json", "calibration.json"]
+paths = {part for path in map(pathlib.Path, names) if path.exists() for part in (path, *path.parents)}
+print(*paths, sep="\0", end="")'
+.venv/bin/python -c "$needed" | $sudo xargs -0 sh -c 'chgrp edge-ids -- "$@" && chmod g=rX -- "$@"' sh
+$sudo chgrp -R -h edge-ids .venv
+$sudo chmod -R g=rX .venv
+
 $sudo systemctl daemon-reload
 $sudo systemctl enable edge-ids
 $sudo systemctl restart edge-ids
