@@ -40,10 +40,10 @@ if [ "$tables" = yes ] && [ "$bits" = 32 ]; then
     fail "the table reader has no 32-bit build. Use 64-bit Pi OS, or leave out --tables"
 fi
 
-# An environment for the other runtime has the wrong NumPy, so start again.
+# An environment for the other runtime has the wrong NumPy, so start again. So does a first install
+# that was interrupted, since this file is written last.
 if [ "$(cat .venv/runtime 2>/dev/null)" != "$runtime 3.$minor $bits" ]; then
     "$python" -m venv --clear .venv || fail "Python cannot make a virtual environment. Run: sudo apt install python3-venv"
-    echo "$runtime 3.$minor $bits" > .venv/runtime
 fi
 set -- -r "requirements-$runtime.txt"
 [ "$tables" = no ] || set -- "$@" -r requirements-tables.txt
@@ -51,6 +51,7 @@ echo "Installing $runtime for $bits-bit Python 3.$minor" >&2
 # The lists are complete: LiteRT's other dependencies serve its converters.
 .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --only-binary :all: "$@"
 .venv/bin/python -c 'import numpy' || fail "NumPy does not load. Run: sudo apt install libopenblas0"
+echo "$runtime 3.$minor $bits" > .venv/runtime
 
 chmod +x edge-ids.pyz
 .venv/bin/python edge-ids.pyz self-test
