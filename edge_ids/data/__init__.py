@@ -1,1 +1,1 @@
-"""Data set schemas, reading tables, splitting and balancing."""
+"""Users' tables, data frames and captures as rows: reading, labels, leaks, splitting and balancing."""

@@ -1,19 +1,20 @@
 """The table that a model from elsewhere was trained on, with its columns as they stand."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from edge_ids.data.labelled import Labelled
 from edge_ids.data.labels import Labeller
-from edge_ids.data.loading import load_tables
-from edge_ids.data.opening import as_paths
+from edge_ids.data.loading import read_features
 from edge_ids.data.options import Data, ReadOptions
-from edge_ids.data.schemas import recognise
-from edge_ids.data.sources import table_files
-from edge_ids.data.tables import open_table, read_rows
-from edge_ids.runtime.columns import Column, locate
+from edge_ids.data.selection import Survey
+from edge_ids.data.sources import find_sources
+from edge_ids.data.tables import Categories, read_table, tables_of
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -22,28 +23,35 @@ class ImportedTable:
     spellings: tuple[str, ...]  # each class as the files write it
     families: tuple[str, ...]  # each class's family
     suspects: Mapping[str, str]  # columns that `train` would leave out, and why
-    all_rows: Callable[[], Iterator[np.ndarray]] | None  # set where `data` is only a sample
+    all_rows: Callable[[], Iterator[np.ndarray]] | None  # set where `data` is a sample of files or frames
 
 
 def load_for_import(data: Data, options: ReadOptions, features: Sequence[str] = ()) -> ImportedTable:
     """`features` in that order, or else every column but the labels and `options.drop`."""
-    paths, labeller = as_paths(data), Labeller(options.label, options.benign)
-    table = open_table(table_files(paths)[0])
-    named, dropped = (
-        locate([Column(name) for name in names], table.header, str(table.path))
-        for names in (features, options.drop)
+    tables = tables_of(find_sources(data), options.encoding)
+    survey, labeller = Survey(tables[0]), Labeller(options)
+    unused = {*labeller.positions(tables[0]), *survey.find(options.drop)}
+    positions = survey.find(features) or [p for p in range(len(survey.header)) if p not in unused]
+    # A data set's text columns may have been numbered in this copy, so only the cells say what is text.
+    holds_text = {p: survey.is_text(p) and survey.holds_text[p] for p in positions}
+    holds_text |= {p: True for p in positions if holds_text[p] is None and survey.is_text(p)}
+    reading = read_features(
+        *(tables, survey, labeller, replace(options, classes="attack"), holds_text),
+        allows=lambda _name, _text: True,  # the model's numbering counts every one
+        sorted_categories=True,
     )
-    unused = {*labeller.positions(table), *dropped}
-    positions = named or [position for position in range(len(table.header)) if position not in unused]
-    found = load_tables(paths, "attack", labeller, positions=positions)
-    kinds = [labeller.attacks.index(name) for name in found.classes]
-    reasons = {c.name: recognise(table.header).reason_to_leave_out(c.name) for c in found.columns}
+    log.info("%s", labeller.summary())
+    found, kinds = reading.data, [labeller.attacks.index(name) for name in reading.data.classes]
+    reasons = (survey.reason_to_leave_out(p) or reading.leaks.get(n) for n, p in enumerate(holds_text))
+
+    def all_rows() -> Iterator[np.ndarray]:
+        return (block.rows for table in tables for block in read_table(table, found.columns, Categories()))
+
+    has_more = len(found) != found.origin.rows_read and not any(table.is_pipe for table in tables)
     return ImportedTable(
         found,
         tuple(labeller.spellings[kind] for kind in kinds),
         tuple(labeller.families[kind] for kind in kinds),
-        {name: why for name, why in reasons.items() if why},
-        (lambda: (block.rows for block in read_rows(paths, found.columns)))
-        if len(found) < found.origin["rows_read"]
-        else None,
+        {column.name: why for column, why in zip(found.columns, reasons, strict=True) if why},
+        all_rows if has_more else None,
     )

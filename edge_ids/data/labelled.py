@@ -1,11 +1,14 @@
 """Labelled rows in memory, and how they are split."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from edge_ids.runtime.columns import Column
+from edge_ids.runtime.columns import Column, value_key
 from edge_ids.runtime.errors import EdgeIdsError
+from edge_ids.runtime.limits import MAX_CLASSES, require_at_most
+from edge_ids.runtime.manifest import BENIGN, BINARY_CLASSES
 from edge_ids.runtime.origin import DataOrigin
 
 VALIDATION_SHARE = 0.2
@@ -25,6 +28,18 @@ class Labelled:
 
     def select(self, which: np.ndarray) -> "Labelled":
         return replace(self, rows=self.rows[which], labels=self.labels[which])
+
+
+def name_classes(
+    level: str, attacks: Sequence[str], families: Sequence[str]
+) -> tuple[tuple[str, ...], np.ndarray]:
+    """The classes at one of CLASS_LEVELS, and each kind's class. The lists are by kind, with benign first."""
+    if level == "binary":
+        return BINARY_CLASSES, np.minimum(np.arange(len(attacks)), 1)
+    by_kind = families if level == "family" else attacks
+    names = (BENIGN, *sorted(set(by_kind[1:]), key=value_key))
+    require_at_most(len(names), MAX_CLASSES, "classes", "Use --classes family or binary")
+    return names, np.array([0, *(names.index(name, 1) for name in by_kind[1:])])
 
 
 def equal_row_groups(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

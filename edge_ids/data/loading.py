@@ -1,25 +1,27 @@
 """Labelled tables to the rows that a model is trained on."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
-from edge_ids.data.labelled import Labelled
+from edge_ids.data import leaks
+from edge_ids.data.block import Table
+from edge_ids.data.labelled import Labelled, name_classes
 from edge_ids.data.labels import Labeller
-from edge_ids.data.sampling import Reservoir
-from edge_ids.data.schemas import recognise
-from edge_ids.data.selection import choose_features, describe_columns
-from edge_ids.data.sources import table_files
-from edge_ids.data.tables import Rows, open_table, read_rows
-from edge_ids.runtime.columns import Column, name_key, value_key
-from edge_ids.runtime.errors import EdgeIdsError
-from edge_ids.runtime.limits import MAX_CATEGORIES, MAX_CLASSES, require_at_most
-from edge_ids.runtime.manifest import BENIGN, BINARY_CLASSES
+from edge_ids.data.options import Data, ReadOptions
+from edge_ids.data.sampling import sample_blocks
+from edge_ids.data.selection import THE_LABEL, Survey, report_choice
+from edge_ids.data.sources import find_sources, short_name
+from edge_ids.data.tables import read_table, tables_of
+from edge_ids.data.vocabulary import Vocabulary
+from edge_ids.runtime.columns import Column, locate, name_key
+from edge_ids.runtime.errors import EdgeIdsError, UsageError
+from edge_ids.runtime.limits import MAX_FEATURES, require_at_most
 from edge_ids.runtime.origin import DataOrigin
+from edge_ids.sensor.features import PER_FRAME
 
 log = logging.getLogger(__name__)
 
@@ -27,132 +29,164 @@ MAX_ROWS = 400_000
 _MAX_CELLS = 32_000_000  # wide tables get fewer rows by default
 
 
-class Vocabulary:
-    """Numbers each text column's categories as they are met."""
-
-    def __init__(self) -> None:
-        self._indices: dict[str, dict[str, int]] = defaultdict(dict)
-        self.spellings: dict[str, list[str]] = defaultdict(list)
-
-    def index(self, column: Column, text: str) -> float:
-        key, indices = value_key(text), self._indices[column.name]
-        if key and key not in indices:
-            advice = "Leave the column out with --drop"
-            require_at_most(len(indices) + 1, MAX_CATEGORIES, f"categories in column {column.name!r}", advice)
-            indices[key] = len(indices)
-            self.spellings[column.name].append(text.strip())
-        return indices.get(key, np.nan)
+@dataclass(frozen=True)
+class Reading:
+    data: Labelled
+    leaks: dict[int, str]  # the features that their content speaks against, by index, and why
 
 
-def reorder_categories(
-    column: Column, cells: np.ndarray, names: Sequence[str], order: Sequence[int]
-) -> Column:
-    """The column with `names` in `order` as its categories. Renumbers `cells` in place."""
-    new_index = np.full(len(names) + 1, np.nan, np.float32)
-    new_index[list(order)] = np.arange(len(order))
-    cells[:] = new_index[np.nan_to_num(cells, nan=len(names)).astype(int)]
-    return replace(column, categories=tuple(names[old] for old in order))
+def load_tables(data: Data, options: Data, /, *more: Data, **given: Data) -> Labelled:
+    """The features are a teacher's columns, `taught`, or else all that do not leak the label."""
+    if isinstance(options, str):
+        from edge_ids.data.former import load
+
+        return load(data, options, more[0] if more else None, **given)
+    taught = more[0] if more else ()
+    return load_opened(tables_of(find_sources(data), options.encoding), options, taught)
 
 
-def sample_blocks(blocks: Iterable[Rows], limit: int, seed: int) -> tuple[np.ndarray, np.ndarray, int]:
-    """At most `limit` rows, their kinds, and how many rows there were."""
-    reservoir = Reservoir(limit, seed)
-    for rows, kinds in blocks:
-        reservoir.add(rows, np.zeros(len(rows), np.int32) if kinds is None else kinds)
-    if not reservoir.counts.any():
-        raise EdgeIdsError("the data has a header and no rows")
-    return *reservoir.sample(), int(reservoir.counts.sum())
+def load_opened(tables: Sequence[Table], options: ReadOptions, taught: Sequence[Column] = ()) -> Labelled:
+    survey, labeller = Survey(tables[0]), Labeller(options)
+    header, labels = survey.header, labeller.positions(tables[0])
+    if both := set(survey.find(options.keep)) & {*survey.find(options.drop), *labels}:
+        raise UsageError(f"--keep names {header[min(both)]!r}, which is the label or is given to --drop")
+    reasons = survey.choose(labels, options.keep, options.drop)
+    if taught:
+        features, reasons = _as_taught(survey, options, taught, reasons)
+        known = {header[position]: column for position, column in features.items()}
 
+        def allows(name: str, text: str) -> bool:
+            return not np.isnan(known[name].category_index(text))
 
-def with_progress(blocks: Iterable[Rows]) -> Iterator[Rows]:
-    from tqdm import tqdm  # a board has the reader without it
-
-    with tqdm(desc="Reading", unit=" rows", unit_scale=True, leave=False, disable=None, delay=1) as bar:
-        for block in blocks:
-            yield block
-            bar.update(len(block.rows))
-
-
-def load_tables(
-    paths: Sequence[Path],
-    classes: str = "binary",
-    labeller: Labeller | None = None,
-    *,
-    keep: Sequence[str] = (),
-    drop: Sequence[str] = (),
-    max_rows: int | None = None,
-    seed: int = 0,
-    positions: Sequence[int] | None = None,
-    taught: Sequence[Column] = (),
-) -> Labelled:
-    """`classes` is "binary", "family" or "attack".
-
-    `positions` takes those columns of the first file as they are, for a model that was trained elsewhere.
-    `taught` are a teacher's columns, which are kept, and divided as the teacher's are.
-    """
-    labeller = labeller or Labeller()
-    files = table_files(paths)
-    first = open_table(files[0])
-    schema = recognise(first.header)
-    left_out: dict[str, str] = {}
-    if positions is None:
-        chosen, left_out = choose_features(first, labeller, keep, drop, taught)
-        divisors = {name_key(column.name): column.divisor for column in taught}
-        found = [
-            replace(c, divisor=divisors.get(name_key(c.name), schema.divisor(c.name)))
-            for c in describe_columns(first, chosen)
-        ]
+        kinds = {position: column.categories is not None for position, column in features.items()}
+        found = read_features(tables, survey, labeller, options, kinds, allows, taught=features).data
     else:
-        found = list(describe_columns(first, positions))
-    vocabulary = Vocabulary()
-    blocks = read_rows(files, found, labeller, vocabulary.index)
-    limit = max_rows or min(MAX_ROWS, _MAX_CELLS // len(found))
-    rows, kinds, rows_read = sample_blocks(with_progress(blocks), limit, seed)
+        positions = [position for position in range(len(header)) if position not in reasons]
+        kept = {header[position] for position in survey.find(options.keep)}
+        reading = read_features(
+            tables,
+            survey,
+            labeller,
+            options,
+            {p: survey.is_text(p) for p in positions},
+            lambda n, _: n in kept,
+        )
+        reasons |= {positions[n]: why for n, why in reading.leaks.items() if header[positions[n]] not in kept}
+        found = _with_columns(reading.data, [n for n, p in enumerate(positions) if p not in reasons])
+    left_out = {header[position]: reasons[position] for position in sorted(reasons)}
+    report_choice(survey.schema.name, len(found.columns), left_out)
+    log.info("%s", labeller.summary())
+    if not found.columns:
+        raise EdgeIdsError(f"{tables[0].name} has no column left to learn from; --keep brings one back")
+    for index, accuracy in leaks.deciding_columns(found.rows, found.labels > 0).items():
+        log.warning(
+            "Column %r nearly decides the label alone (%.1f%% balanced accuracy). If it is a leak, --drop it",
+            *(found.columns[index].name, 100 * accuracy),
+        )
+    # The sensor gives these for one frame, so a model that takes a window's sums cannot run live.
+    has_sums = any(name_key(c.name) in map(name_key, PER_FRAME) and not c.divisor for c in found.columns)
+    window_frames = None if has_sums else survey.schema.window_frames
+    return replace(found, window_frames=window_frames, origin=replace(found.origin, left_out=left_out))
+
+
+def read_features(
+    tables: Sequence[Table],
+    survey: Survey,
+    labeller: Labeller,
+    options: ReadOptions,
+    holds_text: Mapping[int, bool | None],
+    allows: Callable[[str, str], bool],
+    *,
+    taught: Mapping[int, Column] | None = None,
+    sorted_categories: bool = False,
+) -> Reading:
+    """A sample of the first table's columns at the positions in `holds_text`, from all the tables."""
+    header, schema = survey.header, survey.schema
+    if not holds_text:
+        raise EdgeIdsError(f"{tables[0].name} has no column left to learn from; --keep brings one back")
+    require_at_most(len(holds_text), MAX_FEATURES, "features", "Leave some out with --drop")
+    columns = [
+        Column(header[p], None if is_text is False else (), schema.spellings(header[p]))
+        for p, is_text in holds_text.items()
+    ]
+    if taught:  # its names stay valid too, so that the student's rows can be put to it
+        columns = [
+            replace(c, aliases=tuple(dict.fromkeys((*c.aliases, *t.aliases))), divisor=t.divisor)
+            for c, t in zip(columns, taught.values(), strict=True)
+        ]
+    vocabulary = Vocabulary((header[p] for p, is_text in holds_text.items() if is_text is None), allows)
+    blocks = chain(*[read_table(table, columns, vocabulary, labeller) for table in tables])
+    limit = options.max_rows or min(MAX_ROWS, _MAX_CELLS // len(columns))
+    rows, kinds, rows_read = sample_blocks(blocks, limit, options.seed)
+    labeller.finish()
     if len(rows) < rows_read:
         log.info(
             "Sampled %s of %s rows: rare classes are whole, large ones thinned (--max-rows)",
             *(f"{count:,}" for count in (len(rows), rows_read)),
         )
-    for position, column in enumerate(found):
-        if column.categories == ():
-            # The most frequent first, so that the rare ones, which share a bin, are neighbours;
-            # or sorted, as scikit-learn and pandas number them.
-            names, cells = vocabulary.spellings[column.name], rows[:, position]
-            counts = np.bincount(cells[~np.isnan(cells)].astype(int), minlength=len(names))
-            order = sorted(range(len(names)), key=lambda old: (-counts[old], value_key(names[old])))
-            order = order if positions is None else sorted(order, key=names.__getitem__)
-            found[position] = reorder_categories(column, cells, names, order)
-    class_names, class_of_kind = _classes(labeller, classes, kinds)
-    label_columns = [first.header[position] for position in labeller.positions(first)]
-    origin = {
-        "data_set": schema.name,
-        "files": [file.name for file in files],
-        "rows_read": rows_read,
-        "left_out": left_out,
-        "label": label_columns[0] if labeller.column else None,
-        "benign": labeller.benign,
-        "attack_labels": labeller.attacks[1:],
-    }
-    as_live = positions is None and all(c.divisor == schema.divisor(c.name) for c in found)
-    window_frames = schema.window_frames if as_live else None
-    return Labelled(
-        tuple(found), rows, class_of_kind[kinds], class_names, window_frames, DataOrigin.from_json(origin)
+    _require_both_sides(labeller, kinds)
+    classes, class_of_kind = name_classes(options.classes, labeller.attacks, labeller.families)
+
+    found = {}
+    for index, (position, cells) in enumerate(zip(holds_text, rows.T, strict=True)):
+        name = header[position]
+        if vocabulary.holds_text(columns[index]):
+            why = leaks.reason_by_marks(cells)
+        else:
+            why = leaks.reason_by_numbers(name, survey.first_numbers(position), cells)
+        columns[index] = vocabulary.settle(columns[index], cells, by_frequency=not sorted_categories)
+        is_published = schema.lists_as_text(name) or name in schema.header
+        if (
+            not why
+            and not is_published
+            and leaks.spells_the_label(cells, columns[index].categories, kinds > 0)
+        ):
+            why = leaks.ANOTHER_LABEL
+        if why:
+            found[index] = why
+    origin = DataOrigin(
+        data_set=schema.name,
+        files=tuple(short_name(table.name) for table in tables),
+        rows_read=rows_read,
+        label=header[labeller.positions(tables[0])[0]] if options.label else None,
+        benign=options.benign,
+        attack_labels=tuple(labeller.attacks[1:]),
     )
+    return Reading(Labelled(tuple(columns), rows, class_of_kind[kinds], classes, None, origin), found)
 
 
-def _classes(labeller: Labeller, classes: str, kinds: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
+def _as_taught(
+    survey: Survey, options: ReadOptions, taught: Sequence[Column], reasons: Mapping[int, str]
+) -> tuple[dict[int, Column], dict[int, str]]:
+    """The teacher's columns by their position in the table, and why each other column is left out."""
+    header = survey.header
+    positions = locate(taught, header, f"{survey.table.name}, as the teacher's input,")
+    clashes = {*survey.find(options.keep)} - {*positions} | {*survey.find(options.drop)} & {*positions}
+    if clashes := clashes | {p for p in positions if reasons.get(p) == THE_LABEL}:
+        raise UsageError(
+            "a student uses its teacher's columns and no others, so --keep, --drop and --label cannot "
+            f"change {header[min(clashes)]!r}"
+        )
+    if restored := [position for position in positions if position in reasons]:
+        log.info("Kept for the teacher: %s", "; ".join(f"{header[p]} ({reasons[p]})" for p in restored))
+    others = (position for position in range(len(header)) if position not in positions)
+    left_out = {position: reasons.get(position, "the teacher does not use it") for position in others}
+    return dict(zip(positions, taught, strict=True)), left_out
+
+
+def _with_columns(data: Labelled, indices: Sequence[int]) -> Labelled:
+    if len(indices) == len(data.columns):
+        return data
+    columns = tuple(data.columns[index] for index in indices)
+    return replace(data, columns=columns, rows=data.rows.take(indices, axis=1))
+
+
+def _require_both_sides(labeller: Labeller, kinds: np.ndarray) -> None:
     if kinds.all():
         seen = ", ".join(map(repr, labeller.attacks[1:6]))
-        wanted = f"the label {labeller.benign!r}" if labeller.benign else "a label that reads as benign"
         raise EdgeIdsError(
-            f"no row has {wanted}; the labels include {seen}. Name the benign one with --benign"
+            f"no row has a label that reads as benign; the labels include {seen}. Training needs benign "
+            "rows too: add some, or name their label with --benign"
         )
     if not kinds.any():
         raise EdgeIdsError("every row is benign, and training needs attacks too")
-    by_kind = labeller.families if classes == "family" else labeller.attacks
-    names = (BENIGN, *sorted({by_kind[kind] for kind in np.unique(kinds) if kind}, key=value_key))
-    if classes == "binary":
-        return BINARY_CLASSES, np.minimum(np.arange(len(by_kind)), 1)
-    require_at_most(len(names), MAX_CLASSES, "classes", "Use --classes family or binary")
-    index = {name: position for position, name in enumerate(names[1:], 1)}
-    return names, np.array([0, *(index.get(name, 0) for name in by_kind[1:])])

@@ -1,43 +1,205 @@
-"""Opening a user's tables, data frames and captures as rows for a model."""
+"""Opening a user's tables, data frames and captures as rows for a model.
 
-from collections.abc import Iterator
-from pathlib import Path
+A board reads captures without the table reader's libraries, so those are imported only for tables.
+"""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
 from typing import Literal
 
+import numpy as np
+
+from edge_ids.data.labels import Labeller, NoLabelError
 from edge_ids.data.options import Data, ReadOptions
 from edge_ids.data.rows import Rows
-from edge_ids.runtime.manifest import Manifest
+from edge_ids.data.sampling import sample_blocks
+from edge_ids.data.schemas import class_key
+from edge_ids.data.sources import Source, find_sources, report_skipped, short_name
+from edge_ids.runtime.columns import locate, source_columns
+from edge_ids.runtime.errors import EdgeIdsError, UsageError, printable
+from edge_ids.runtime.manifest import BINARY_CLASSES, Manifest
+from edge_ids.runtime.origin import DataOrigin
+from edge_ids.sensor.capture import read_leniently
+from edge_ids.sensor.decode import Tally
+from edge_ids.sensor.windows import Windower
+
+log = logging.getLogger(__name__)
 
 MEASURED_CELLS = 50_000_000
 PACKED_CELLS = 4_000_000  # a board holds them in memory
+OTHER_ATTACK = "other attack"
+
+Labels = Literal["ignored", "optional", "required"]
+
+
+def scored_classes(manifest: Manifest) -> list[str]:
+    """The model's classes, and one more for attacks that a multi-class model has no name for."""
+    return [
+        *map(printable, manifest.classes),
+        *([] if manifest.classes == BINARY_CLASSES else [OTHER_ATTACK]),
+    ]
 
 
 def open_rows(
-    data: Data,
-    manifest: Manifest,
-    options: ReadOptions | None = None,
-    labels: Literal["ignored", "optional", "required"] = "ignored",
+    data: Data, manifest: Manifest, options: ReadOptions | None = None, labels: Labels = "ignored"
 ) -> Iterator[Rows]:
-    from edge_ids.data.tables import read_rows
-    from edge_ids.harness.evaluation import labelled_blocks
+    """Blocks of the model's input rows, whose labels are indices into `scored_classes`.
 
+    Every header is checked before this returns. A pipe's rows are handed over as they arrive.
+    """
     options = options or ReadOptions()
-    if labels == "ignored":
-        return (Rows(block.rows) for block in read_rows(as_paths(data), manifest.columns))
-    return (
-        Rows(*block) for block in labelled_blocks(as_paths(data), manifest, options.label, options.benign)
-    )
+    labeller = Labeller(options, _trained_on(manifest))
+    parts = _open(find_sources(data), manifest, options, labeller, labels, labels)
+
+    def blocks() -> Iterator[Rows]:
+        for block in chain(*parts):
+            kinds = block.labels
+            yield block if kinds is None else replace(block, labels=_class_indices(manifest, labeller)[kinds])
+        labeller.finish()
+
+    return blocks()
 
 
 def sample_rows(
     data: Data, manifest: Manifest, options: ReadOptions | None = None, most_cells: int = MEASURED_CELLS
 ) -> Rows:
-    from edge_ids.harness.workloads import read_workload
+    """All rows, or past `most_cells` a uniform sample, since accuracy depends on the mix of classes.
 
+    It has labels if all of the data does.
+    """
+    sources, width = find_sources(data), len(manifest.columns)
+
+    # The label rides along as a last column, so that the sample is not drawn class by class.
+    def with_label(block: Rows) -> Rows:
+        labels = np.full(len(block), -1, np.int16) if block.labels is None else block.labels
+        return Rows(np.column_stack([block.rows, labels]))
+
+    blocks = map(with_label, open_rows(sources, manifest, options, "optional"))
+    cells, _, total = sample_blocks(blocks, max(most_cells // width, 1), seed=0)
+    origin = ", ".join(dict.fromkeys(map(_as_named, sources)))
+    if len(cells) < total:
+        counts = f"{len(cells):,}", f"{total:,}"
+        log.info("Using a random %s of %s rows; `edge-ids evaluate` scores them all", *counts)
+        origin = f"a sample of {origin}"
+    labels = cells[:, -1].astype(np.int16)
+    return Rows(np.ascontiguousarray(cells[:, :width]), labels if labels.min() >= 0 else None, origin)
+
+
+def benign_rows(data: Data, manifest: Manifest, options: ReadOptions | None = None) -> Iterator[np.ndarray]:
+    """Rows that the user says are benign, less those that a table labels as attacks."""
     options = options or ReadOptions()
-    found = read_workload(as_paths(data), manifest, options.label, options.benign, most_cells)
-    return Rows(found.rows, found.labels, found.origin)
+    labeller = Labeller(options, _trained_on(manifest))
+    for part in _open(find_sources(data), manifest, options, labeller, "optional", "ignored"):
+        attacks, benign, name = 0, 0, ""
+        for block in part:
+            kept = block.rows if block.labels is None else block.rows[block.labels == 0]
+            attacks, benign, name = attacks + len(block) - len(kept), benign + len(kept), block.origin
+            yield kept
+        if attacks and not benign:
+            raise EdgeIdsError(f"{name} has labels, and none reads as benign. Calibration takes benign rows")
+        if attacks:
+            log.info("%s: left out %s rows that are labelled as attacks", name, f"{attacks:,}")
+    labeller.finish()
 
 
-def as_paths(data: Data) -> list[Path]:
-    return [Path(data)] if isinstance(data, str | Path) else list(map(Path, data))
+def _trained_on(manifest: Manifest) -> DataOrigin:
+    training = manifest.training
+    return DataOrigin.from_json(training) if isinstance(training, dict) else training.data
+
+
+def _open(
+    sources: Sequence[Source],
+    manifest: Manifest,
+    options: ReadOptions,
+    labeller: Labeller,
+    table_labels: Labels,
+    capture_labels: Labels,
+) -> list[Iterator[Rows]]:
+    """The blocks of each table, and then of the captures. Their labels are the labeller's kinds."""
+    captures, others = [s for s in sources if s.is_capture], [s for s in sources if not s.is_capture]
+    if others and manifest.window_frames is None and all(capture.depth for capture in captures):
+        report_skipped([capture.name for capture in captures], "this model takes tables, not captures")
+        captures = []
+    parts = []
+    if captures:
+        Windower.for_model(manifest)  # refuses a model that takes no packets
+        if options.label and not others:
+            raise UsageError("--label is for tables; a capture's label is the name of its folder")
+        is_labelled = capture_labels == "required" or (
+            capture_labels == "optional" and all(s.path and not s.spool for s in captures)
+        )
+        names = [labeller.folder_label(capture) if is_labelled else None for capture in captures]
+        parts.append(_capture_blocks(captures, names, manifest, labeller))
+    if others:
+        try:
+            parts[:0] = _table_blocks(others, manifest, options, labeller, table_labels, bool(captures))
+        except ModuleNotFoundError:
+            if not captures or not all(source.depth for source in others):
+                raise
+            report_skipped([source.name for source in others], "the table reader is not installed")
+    return parts
+
+
+def _table_blocks(
+    sources: Sequence[Source],
+    manifest: Manifest,
+    options: ReadOptions,
+    labeller: Labeller,
+    labels: Labels,
+    beside_captures: bool,
+) -> list[Iterator[Rows]]:
+    from edge_ids.data.tables import Categories, open_tables, read_table, tables_of
+
+    categories, parts = Categories(), []
+    may_be_lists = beside_captures and all(source.depth for source in sources)
+    for table in (open_tables if may_be_lists else tables_of)(sources, options.encoding):
+        try:
+            locate(source_columns(manifest.columns), table.header, table.name)
+        except EdgeIdsError:
+            if not may_be_lists:  # such as an index of the captures
+                raise
+            report_skipped([table.name], "it lacks the model's columns")
+            continue
+        try:
+            parts.append(
+                read_table(table, manifest.columns, categories, None if labels == "ignored" else labeller)
+            )
+        except NoLabelError:
+            if labels == "required" or options.label:
+                raise
+            parts.append(read_table(table, manifest.columns, categories))
+    return parts
+
+
+def _capture_blocks(
+    captures: Sequence[Source], labels: Sequence[str | None], manifest: Manifest, labeller: Labeller
+) -> Iterator[Rows]:
+    tally, is_empty = Tally(), True
+    for capture, label in zip(captures, labels, strict=True):
+        content = capture.pipe or capture.path
+        assert content is not None
+        for windows in Windower.for_model(manifest).over(read_leniently(content, tally)):
+            count, is_empty = len(windows.rows), False
+            kinds = None if label is None else np.full(count, labeller.kind_of(label, count))
+            yield Rows(windows.rows, kinds, capture.name)
+    log.info("Read %s", tally)
+    if is_empty:
+        raise EdgeIdsError("the captures hold no IP or ARP frame")
+
+
+def _class_indices(manifest: Manifest, labeller: Labeller) -> np.ndarray:
+    """For each kind, the model's class of that name or of that family."""
+    known = {class_key(name): index for index, name in enumerate(manifest.classes) if index}
+    other = len(scored_classes(manifest)) - 1
+    pairs = list(zip(labeller.attacks, labeller.families, strict=True))[1:]
+    found = (known.get(class_key(attack), known.get(class_key(family), other)) for attack, family in pairs)
+    return np.array([0, *found], np.int16)
+
+
+def _as_named(source: Source) -> str:
+    """The file, or the folder in which it was found."""
+    if source.path and source.depth:
+        return printable(source.path.parents[source.depth - 1].resolve().name)
+    return short_name(source.name)

@@ -1,6 +1,12 @@
 """A bounded, uniform sample of each kind of row from a stream, in which rare kinds stay whole."""
 
+from collections.abc import Iterable, Iterator
+from importlib.util import find_spec
+
 import numpy as np
+
+from edge_ids.data.rows import Rows
+from edge_ids.runtime.errors import EdgeIdsError
 
 
 def quotas(counts: np.ndarray, limit: int) -> np.ndarray:
@@ -42,3 +48,22 @@ class Reservoir:
         rank = np.arange(len(order)) - np.searchsorted(kinds[order], kinds[order])
         kept = np.sort(order[rank < quotas(self.counts, self._limit)[kinds[order]]])
         self._held = [(rows[kept], kinds[kept], lots[kept])]
+
+
+def sample_blocks(blocks: Iterable[Rows], limit: int, seed: int) -> tuple[np.ndarray, np.ndarray, int]:
+    """At most `limit` rows, their kinds, and how many rows there were."""
+    reservoir = Reservoir(limit, seed)
+    for block in _with_progress(blocks) if find_spec("tqdm") else blocks:  # a board has no tqdm
+        reservoir.add(block.rows, np.zeros(len(block), np.int32) if block.labels is None else block.labels)
+    if not reservoir.counts.any():
+        raise EdgeIdsError("the data has a header and no rows")
+    return *reservoir.sample(), int(reservoir.counts.sum())
+
+
+def _with_progress(blocks: Iterable[Rows]) -> Iterator[Rows]:
+    from tqdm import tqdm
+
+    with tqdm(desc="Reading", unit=" rows", unit_scale=True, leave=False, disable=None, delay=1) as bar:
+        for block in blocks:
+            yield block
+            bar.update(len(block))

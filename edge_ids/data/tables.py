@@ -1,88 +1,147 @@
-"""Table files to raw float32 rows, in bounded memory. Every command reads tables through here."""
+"""Tables to raw float32 rows, in bounded memory. Every command reads tables through here."""
 
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from edge_ids.data.archives import WORKBOOK_ENCODING, list_archive
 from edge_ids.data.block import Block, Table
-from edge_ids.data.labels import Labeller
-from edge_ids.data.parquet_table import ParquetTable
-from edge_ids.data.sources import table_files
+from edge_ids.data.frame_table import FrameTable
+from edge_ids.data.labels import UNLABELLED, Labeller
+from edge_ids.data.layouts import NotATableError
+from edge_ids.data.rows import Rows
+from edge_ids.data.sources import Source, find_sources, has_table_name, report_skipped
+from edge_ids.data.streams import PARQUET_MAGIC, ZIP_MAGIC, Opener
 from edge_ids.data.text_table import TextTable
-from edge_ids.runtime.columns import Column, assemble_rows, locate, source_columns
-from edge_ids.runtime.errors import EdgeIdsError
+from edge_ids.runtime.columns import Column, assemble_rows, is_missing, locate, source_columns
+from edge_ids.runtime.errors import EdgeIdsError, printable
 
 log = logging.getLogger(__name__)
-Item = TypeVar("Item")
+
+# A block, and the position and description of one of its text columns, to that column's numbers.
+TextReader = Callable[[Block, int, Column], np.ndarray]
 
 
-class Rows(NamedTuple):
-    rows: np.ndarray
-    kinds: np.ndarray | None  # as the Labeller numbers them
+def open_tables(sources: Iterable[Source], encoding: str | None = None) -> list[Table]:
+    """A file may hold several tables. Notes that lie among tables are skipped, and named."""
+    tables: list[Table] = []
+    notes: list[str] = []
+
+    def add_text(name: str, opener: Opener, encoding: str | None, may_be_notes: bool) -> None:
+        with suppress(NotATableError) if may_be_notes else nullcontext():
+            table = TextTable(name, opener, encoding)
+            if table.layout.is_regular or not may_be_notes:
+                tables.append(table)
+                return
+        notes.append(name)
+
+    for source in sources:
+        name, path, known = source.name, source.path, len(tables)
+        if path is None:
+            pipe = source.pipe
+            tables.append(
+                TextTable(name, pipe, encoding) if pipe else FrameTable.of_frame(name, source.frame)
+            )
+            continue
+        with path.open("rb") as file:
+            magic = file.read(4)
+        if magic == PARQUET_MAGIC or path.suffix.lower() in (".parquet", ".pq"):
+            tables.append(FrameTable.of_parquet(name, path))
+        elif magic == ZIP_MAGIC:
+            parts, are_sheets = list_archive(name, path)
+            for part, opener in parts.items():
+                may_be_notes = len(parts) > 1 and not has_table_name(part)
+                add_text(part, opener, WORKBOOK_ENCODING if are_sheets else encoding, may_be_notes)
+        else:
+            may_be_notes = source.depth > 0 and not has_table_name(name)
+            add_text(name, partial(Path.open, path, "rb"), encoding, may_be_notes)
+        for table in tables[known:]:
+            table.source = source
+    report_skipped(notes, "not a table")
+    return tables
 
 
-def open_table(path: Path) -> Table:
-    if not path.is_file():
-        raise EdgeIdsError(f"{path} is not a regular file; save the table to one first")
-    return ParquetTable(path) if path.suffix.lower() in (".parquet", ".pq") else TextTable(path)
+def tables_of(sources: Sequence[Source], encoding: str | None = None) -> list[Table]:
+    """As `open_tables`, where tables are needed."""
+    captures = [source for source in sources if source.is_capture]
+    if named := [capture for capture in captures if not capture.depth]:
+        raise EdgeIdsError(f"{named[0].name} is a capture, and this takes tables")
+    report_skipped([capture.name for capture in captures], "this takes tables, not captures")
+    if not (tables := open_tables([source for source in sources if not source.is_capture], encoding)):
+        raise EdgeIdsError(f"there is no table in {', '.join(source.name for source in sources[:3])}")
+    return tables
 
 
-def read_rows(
-    paths: Iterable[Path],
-    columns: Sequence[Column],
-    labeller: Labeller | None = None,
-    category_index: Callable[[Column, str], float] = Column.category_index,
-) -> Iterator[Rows]:
-    """Blocks of rows from files, folders and globs. Every header is checked before this returns."""
-    sources = source_columns(columns)
-    plans = []
-    for table in map(open_table, table_files(paths)):
-        positions = locate(sources, table.header, str(table.path))
-        wanted = {p: source.categories is not None for p, source in zip(positions, sources, strict=True)}
-        wanted.update(dict.fromkeys(labeller.positions(table) if labeller else (), True))
-        plans.append((table, positions, wanted))
+class Categories:
+    """Reads text columns by a model's categories, and says which have values that training did not."""
 
-    unseen: dict[str, str] = {}  # the first in each column
+    def __init__(self) -> None:
+        self._told: set[str] = set()
 
-    def cells(block: Block, position: int, column: Column) -> np.ndarray:
-        if column.categories is None:
-            return block.numbers(position)
-
+    def __call__(self, block: Block, position: int, column: Column) -> np.ndarray:
         def index(text: str) -> float:
-            if "\ufffd" in text:
-                place = block.place(block.first_row_with(position, text), position)
-                raise EdgeIdsError(f"{place}: {text!r} is not valid text. Save the file as UTF-8")
-            if np.isnan(found := category_index(column, text)) and text.strip():
-                unseen.setdefault(column.name, text)
+            found = column.category_index(text)
+            if np.isnan(found) and column.name not in self._told and not is_missing(text):
+                self._told.add(column.name)
+                log.info("Column %r has values that training did not, such as %r", column.name, text[:60])
             return found
 
         return block.translate(position, index)
 
+
+def read_table(
+    table: Table, columns: Sequence[Column], read_text: TextReader, labeller: Labeller | None = None
+) -> Iterator[Rows]:
+    """Blocks of rows, labelled with the labeller's kinds. The header is checked before this returns."""
+    sources = source_columns(columns)
+    positions = locate(sources, table.header, table.name)
+    numeric = [p for p, source in zip(positions, sources, strict=True) if source.categories is None]
+    wanted = {position: position not in numeric for position in positions}
+    wanted.update(dict.fromkeys(labeller.positions(table) if labeller else (), True))
+
     def blocks() -> Iterator[Rows]:
-        for table, positions, wanted in plans:
-            skipped: Counter[str] = Counter()
-            for block in _one_ahead(table.blocks(wanted, skipped)):
-                values = [cells(block, p, source) for p, source in zip(positions, sources, strict=True)]
-                yield Rows(assemble_rows(columns, values), labeller.kinds(block) if labeller else None)
-            if skipped:
-                log.info(
-                    "%s: skipped %s", table.path, ", ".join(f"{n:,} {what}" for what, n in skipped.items())
-                )
-        for name, text in unseen.items():
-            log.info("Column %r has values that training did not, such as %r", name, text[:60])
+        skipped: Counter[str] = Counter()
+        found = table.blocks(wanted, skipped)
+        # A thread that waits on a silent pipe could not be stopped.
+        for block in filter(len, found if table.is_pipe else _one_ahead(found)):
+            parsed = block.with_numbers(numeric, skipped)
+            values = [
+                parsed.numbers(position) if source.categories is None else read_text(block, position, source)
+                for position, source in zip(positions, sources, strict=True)
+            ]
+            rows, kinds = assemble_rows(columns, values), labeller.kinds(block) if labeller else None
+            if kinds is not None and kinds.min() == UNLABELLED:
+                rows, kinds = rows[kinds != UNLABELLED], kinds[kinds != UNLABELLED]
+            if len(rows):
+                yield Rows(rows, kinds, table.name)
+        if skipped:
+            counts = ", ".join(f"{count:,} {what}" for what, count in skipped.items())
+            log.info("%s: skipped %s", printable(table.name), counts)
 
     return blocks()
 
 
-def _one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+def read_rows(paths: Iterable[Path], columns: Sequence[Column], labeller: None = None) -> Iterator[Rows]:
+    for table in open_tables(find_sources(paths)):
+        yield from read_table(table, columns, Categories())
+
+
+def _one_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
     """Parse the next block while the caller works on this one."""
     with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = reader.submit(next, items, None)
-            yield item
+        coming = reader.submit(next, blocks, None)
+        while (block := coming.result()) is not None:
+            coming = reader.submit(next, blocks, None)
+            yield block
+
+
+def open_table(source: Source) -> Table:
+    table = tables_of([source])[0]
+    vars(table)["path"] = source.path
+    return table

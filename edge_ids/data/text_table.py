@@ -1,16 +1,13 @@
-"""Delimited text, plain or gzip, read block by block."""
+"""Delimited text, from a file or a pipe, read block by block."""
 
+import codecs
 import csv
-import gzip
 import io
 import re
-import zlib
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from itertools import islice
-from pathlib import Path
-from typing import IO, Any
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import nullcontext
+from itertools import chain
 
 import charset_normalizer
 import numpy as np
@@ -18,187 +15,233 @@ import polars as pl
 
 from edge_ids.data.block import Block, Table
 from edge_ids.data.cells import NumberReader
+from edge_ids.data.layouts import DELIMITERS, NotATableError, clean_name, find_layout
+from edge_ids.data.streams import Opener, Pipe, decompressed
 from edge_ids.runtime.columns import name_key
 from edge_ids.runtime.errors import EdgeIdsError
-from edge_ids.runtime.limits import MAX_COLUMNS, MAX_LINE_CHARACTERS, require_at_most
+from edge_ids.runtime.limits import MAX_COLUMNS, MAX_EMPTY_ROWS, MAX_LINE_CHARACTERS, require_at_most
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that can read the file is taken
-_DELIMITERS = ",;\t|"
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # tables have too few words to tell other code pages from these
 _HEAD_BYTES = 1 << 16
-_HEAD_ROWS = 100
-_BLOCK_CHARACTERS = 1 << 23
-_PREVIEW_CHARACTERS = 1 << 20
-_TOTALS = re.compile(rf'"?(grand )?(totals?|sum):?"?[{_DELIMITERS}]', re.IGNORECASE)
-_HIGH_BYTES = bytes(range(128, 256))
+_LONGEST_HEAD_BYTES = 8 * MAX_LINE_CHARACTERS
+_BLOCK_BYTES = 1 << 23
+_PREVIEW_BYTES = 1 << 20
+_TOTALS = re.compile(rf'"?(grand )?(totals?|sum):?"?[{DELIMITERS}]', re.IGNORECASE)
+_MARK = "\ue000"  # a line of our own, which no file has
+
+csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
 
 
 class TextTable(Table):
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        with self._binary() as file:
-            head = file.read(_HEAD_BYTES)
-        whole_characters = head.rstrip(_HIGH_BYTES) if len(head) == _HEAD_BYTES else head
-        readable = charset_normalizer.from_bytes(
-            whole_characters, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False
-        )
-        guess = min(readable, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
-        if guess is None or "\0" in str(guess):
-            raise EdgeIdsError(f"{path} is not a table: expected CSV text, gzip of it, or Parquet")
-        self._encoding = guess.encoding
-        with self._text() as text:
-            lines = [self._line(text) for _ in range(_HEAD_ROWS)]
-            self._find_header(lines)
-        require_at_most(len(self.header), MAX_COLUMNS, f"columns in {path}")
-        self._numbers = NumberReader("." if self._delimiter == "," else None)
+    def __init__(self, name: str, content: Opener | Pipe, encoding: str | None = None) -> None:
+        self.name, self._content, self.is_pipe = name, content, isinstance(content, Pipe)
+        layout, least = None, 1
+        while layout is None:
+            head, is_whole = self._head(least, max(2 * least, _HEAD_BYTES))
+            self._encoding = encoding or self._detect_encoding(head, is_whole)
+            *lines, rest = self._decode(self._decoder(), head, is_whole).removeprefix("\ufeff").split("\n")
+            if any("\0" in line for line in (*lines, rest)):
+                raise self._not_text()
+            self._refuse_long_line(1, "\n".join([*lines, rest]))
+            lines = [line + "\n" for line in lines] + [rest] * is_whole
+            layout = find_layout(name, lines, is_whole or len(head) >= _LONGEST_HEAD_BYTES)
+            least = len(head) + 1
+        self.layout, self.header = layout, layout.header
+        require_at_most(len(self.header), MAX_COLUMNS, f"columns in {name}")
+        self.numbers = NumberReader("." if layout.delimiter == "," or layout.comment else None)
+        self._keys = [name_key(name) for name in self.header]
+        self._awkward: set[int] = set()  # number columns that Polars could not parse by itself
 
-    def preview(self) -> tuple[pl.DataFrame, set[int]]:
-        first_line, text = next(self._pieces(_PREVIEW_CHARACTERS), (0, ""))
-        cells = self._read_carefully(text, first_line, range(len(self.header)), Counter())[0]
-        return cells, set(map(int, self._numbers.text_columns(cells)))
+    def preview(self) -> pl.DataFrame:
+        head, is_whole = self._head(_PREVIEW_BYTES, max(_PREVIEW_BYTES, 16 * len("".join(self.header))))
+        everything = dict.fromkeys(range(len(self.header)), True)
+        none = pl.DataFrame(schema=dict.fromkeys(map(str, everything), pl.String))
+        blocks = self._blocks(iter([head, b""] if is_whole else [head]), everything, Counter())
+        return pl.concat([none, *(block.frame for block in blocks)])
 
     def blocks(self, wanted: Mapping[int, bool], skipped: Counter[str]) -> Iterator[Block]:
-        numeric = [str(position) for position, is_text in wanted.items() if not is_text]
-        for first_line, text in self._pieces(_BLOCK_CHARACTERS):
-            frame = self._read_regular(text, wanted)
-            if frame is None:
-                frame, lines = self._read_carefully(text, first_line, wanted, skipped)
+        content = self._content
+        with nullcontext(content) if isinstance(content, Pipe) else decompressed(self.name, content) as file:
+            chunks = chain(iter(lambda: file.read(_BLOCK_BYTES), b""), [b""])
+            yield from self._blocks(chunks, wanted, skipped)
+
+    def _blocks(
+        self, chunks: Iterator[bytes], wanted: Mapping[int, bool], skipped: Counter[str]
+    ) -> Iterator[Block]:
+        """An empty chunk is the end of the file."""
+        decoder, layout = self._decoder(), self.layout
+        line, rows, rest = 1, 0, ""
+        for chunk in chunks:
+            text = rest + self._decode(decoder, chunk, not chunk)
+            self._refuse_long_line(line, text)
+            if line == 1:
+                text = text.removeprefix("\ufeff")
+            if line <= layout.lines_to_data:
+                *passed, text = text.split("\n", layout.lines_to_data + 1 - line)
+                line += len(passed)
+            ends_abruptly = not chunk and not text.endswith("\n")
+            end = text.rfind("\n") + 1 if chunk else len(text)
+            piece, rest = text[:end] + "\n" * ends_abruptly, text[end:]
+            if not end or line <= layout.lines_to_data:
+                continue
+            piece = piece.replace(layout.glue, layout.delimiter) if layout.glue else piece
+            self._refuse_totals(piece, line)
+            if (frame := self._read_regular(piece, wanted)) is not None:
+                lines, line = np.arange(line, line + len(frame)), line + len(frame)
             else:
-                lines = np.arange(first_line, first_line + len(frame))
-            block = Block(self, frame, lines)
-            if unread := [name for name in numeric if frame[name].dtype == pl.String]:
-                block.frame = frame.with_columns(self._numbers.read(frame.select(unread), block.place))
-            if len(frame):
-                yield block
+                frame, lines, unfinished = self._read_carefully(piece, line, wanted, skipped, rows)
+                line, rest = line + piece.count("\n") - unfinished.count("\n"), unfinished + rest
+                if unfinished and (not chunk or len(unfinished) > MAX_LINE_CHARACTERS):
+                    raise EdgeIdsError(f"{self.name}, line {line}: a quote is left open")
+            rows += len(frame)
+            yield Block(self, frame, lines, ends_abruptly)
 
     def _read_regular(self, text: str, wanted: Mapping[int, bool]) -> pl.DataFrame | None:
-        """The quick way, for a block of nothing but full rows; None for any other."""
-        data = text.encode()
-        characters = np.frombuffer(data, np.uint8)
-        line_count = np.count_nonzero(characters == ord("\n"))
-        # Polars would fill a short row with nulls and say nothing.
-        if np.count_nonzero(characters == ord(self._delimiter)) != line_count * (len(self.header) - 1):
+        """The quick way, for a piece of nothing but full rows; None for any other."""
+        data, layout = text.encode(), self.layout
+        if not (line_count := self._count_full_lines(data)):
             return None
-        # Until the decimal mark is known to be a point, "1.234" must not be taken for one.
-        for number in (pl.Float64, pl.String) if self._numbers.decimal_mark == "." else (pl.String,):
-            schema = {str(p): pl.String if wanted.get(p, True) else number for p in range(len(self.header))}
+
+        def parse(as_text: Collection[int]) -> pl.DataFrame | None:
+            types = {str(p): pl.Float64 if p in wanted else pl.String for p in range(len(self.header))}
+            types.update(dict.fromkeys(map(str, as_text), pl.String))
+            dialect = {"separator": layout.delimiter, "quote_char": layout.quote}
             try:
-                table = pl.scan_csv(data, has_header=False, separator=self._delimiter, schema=schema)
-                frame = table.select(map(str, wanted)).collect()
+                table = pl.scan_csv(data, has_header=False, schema=types, **dialect)  # type: ignore[arg-type]
+                return table.select(map(str, wanted)).collect()
             except pl.exceptions.PolarsError:
-                continue
-            blank = [pl.col(str(p)).is_null() for p in wanted]
-            if number is pl.String:
-                names = (
-                    (pl.col(str(p)).str.strip_chars().str.to_lowercase(), self.header[p]) for p in wanted
-                )
-                blank = [cell.fill_null("").is_in(["", name.lower()]) for cell, name in names]
-            if len(frame) == line_count and not frame.select(pl.all_horizontal(blank).any()).item():
-                return frame
-            break
-        return None
+                return None
+
+        # Until the decimal mark is known to be a point, "1.234" must not be taken for one.
+        frame = None
+        if self.numbers.decimal_mark == ".":
+            frame = parse({p for p, is_text in wanted.items() if is_text} | self._awkward)
+        if frame is None and (frame := parse(wanted)) is not None:
+            nulls = (frame.cast(pl.Float64, strict=False).null_count() - frame.null_count()).row(0)
+            self._awkward = {p for p, count in zip(wanted, nulls, strict=True) if count}
+        return frame if frame is not None and len(frame) == line_count and self._are_data(frame) else None
+
+    def _count_full_lines(self, data: bytes) -> int:
+        """0 unless each line has the header's cells: Polars would fill a short row up and say nothing."""
+        layout, width = self.layout, len(self.header)
+        characters = np.frombuffer(data, np.uint8)
+        ends, delimiters = np.flatnonzero(characters == ord("\n")), characters == ord(layout.delimiter)
+        starts = np.append(0, ends[:-1] + 1)
+        if layout.comment and (characters[starts] == ord(layout.comment)).any():
+            return 0
+        if layout.quote and layout.quote.encode() in data:
+            quoted = np.logical_xor.accumulate(characters == ord(layout.quote))
+            if quoted[ends].any() or f"{layout.delimiter} {layout.quote}".encode() in data:
+                return 0
+            delimiters &= ~quoted
+        # Sums of bytes are quick and wrap around at 256, which the total then rules out.
+        counts = np.add.reduceat(delimiters.view(np.uint8), starts, dtype=np.uint8 if width <= 256 else int)
+        is_full = (counts == width - 1).all() and np.count_nonzero(delimiters) == len(ends) * (width - 1)
+        return len(ends) if is_full else 0
+
+    def _are_data(self, frame: pl.DataFrame) -> bool:
+        """Whether no row may be empty or the header again. One column of numbers mostly settles that."""
+        doubtful = np.ones(len(frame), bool)
+        for cells in sorted(frame, key=lambda column: column.dtype == pl.String):
+            if cells.dtype == pl.String:
+                text = cells.fill_null("").str.to_lowercase().str.replace_all(r"[\s_'\ufeff]+", "")
+                doubtful &= text.is_in(["", self._keys[int(cells.name)]]).to_numpy()
+            else:
+                doubtful &= cells.is_null().to_numpy()
+            if not doubtful.any():
+                return True
+        return False
 
     def _read_carefully(
-        self, text: str, first_line: int, positions: Any, skipped: Counter[str]
-    ) -> tuple[pl.DataFrame, np.ndarray]:
-        """Text cells and their line numbers, less empty rows and repeated headers."""
-        width, keys = len(self.header), [name_key(name) for name in self.header]
-        rows, lines = [], []
-        reader = self._reader(io.StringIO(text), self._delimiter)
-        line = first_line
+        self, text: str, first_line: int, positions: Collection[int], skipped: Counter[str], rows_before: int
+    ) -> tuple[pl.DataFrame, np.ndarray, str]:
+        """Text cells and their line numbers, and the text of a last row that goes on inside a quote."""
+        width, comment = len(self.header), self.layout.comment
+        rows, lines, line, last_line = [], [], first_line, first_line + text.count("\n")
+        source = (_MARK if comment and row.startswith(comment) else row for row in io.StringIO(text))
+        reader = self.layout.reader(chain(source, [_MARK]))  # an open quote swallows this last one
         try:
             for cells in reader:
-                if not "".join(cells).strip():
+                if first_line + reader.line_num > last_line:
+                    break
+                if cells == [_MARK]:
+                    pass  # a comment
+                elif not "".join(cells).strip():
                     skipped["empty rows"] += 1
-                elif (
-                    all(_header_key(cell) == key for cell, key in zip(cells, keys, strict=False))
-                    and len(cells) >= width
-                ):
+                elif len(cells) >= width and all(map(_is_named, cells, self._keys)):
                     skipped["repeated header lines"] += 1
-                elif len(cells) < width:
-                    raise EdgeIdsError(
-                        f"{self.path}, line {line}, column {self.header[len(cells) - 1]!r}: "
-                        f"the row is cut off after {len(cells)} of {width} cells"
-                    )
-                elif "".join(cells[width:]).strip():
-                    raise EdgeIdsError(
-                        f"{self.path}, line {line}: {len(cells)} cells under a header of {width}"
-                    )
                 else:
+                    self._require_width(cells, line)
                     rows.append(cells)
                     lines.append(line)
                 line = first_line + reader.line_num
+                if line > MAX_EMPTY_ROWS + 4 * (rows_before + len(rows)):
+                    raise EdgeIdsError(
+                        f"{self.name} has too many lines without data: the limit is {MAX_EMPTY_ROWS:,}"
+                    )
         except csv.Error as error:
-            raise EdgeIdsError(f"{self.path}, line {line}: {error}. Is a quote left open?") from None
+            raise EdgeIdsError(f"{self.name}, line {line}: {error}. Is a quote left open?") from None
         columns = {str(p): pl.Series([cells[p] for cells in rows], dtype=pl.String) for p in positions}
-        return pl.DataFrame(columns), np.array(lines)
+        unfinished = text.split("\n", line - first_line)[-1] if line < last_line else ""
+        return pl.DataFrame(columns), np.array(lines), unfinished
 
-    def _find_header(self, lines: list[str]) -> None:
-        """The delimiter cuts the most lines alike; the header is the first line that fills such a row."""
-        candidates = []
-        for delimiter in _DELIMITERS:
-            reader = self._reader(lines, delimiter)
-            try:
-                rows = [(cells, reader.line_num) for cells in reader if "".join(cells).strip()]
-            except csv.Error:
-                continue
-            widths = Counter(len(cells) for cells, _ in rows if len(cells) > 1)
-            count, width = max(((count, width) for width, count in widths.items()), default=(0, 1))
-            candidates.append((count, width, delimiter, rows))
-        _, width, self._delimiter, rows = max(candidates, key=lambda c: c[:2], default=(0, 1, ",", []))
-        for cells, line_count in rows:
-            if 2 * sum(bool(cell.strip()) for cell in cells) > width:
-                self.header = [cell.lstrip("\ufeff").strip() for cell in cells]
-                while not self.header[-1]:
-                    self.header.pop()
-                self._lines_to_data = line_count
-                return
-        raise EdgeIdsError(f"{self.path} has no header line" if rows else f"{self.path} is empty")
-
-    def _pieces(self, size: int) -> Iterator[tuple[int, str]]:
-        """Whole rows of text, each piece with the number of its first line."""
-        with self._text() as text:
-            line = 1 + sum(1 for _ in islice(text, self._lines_to_data))
-            while piece := text.read(size):
-                piece += self._line(text)
-                if '"' in piece and piece.count('"') % 2:  # a quoted cell goes on past this line
-                    for _ in range(_HEAD_ROWS):
-                        piece += (more := self._line(text))
-                        if more.count('"') % 2:
-                            break
-                self._refuse_totals(piece, line)
-                yield line, piece if piece.endswith("\n") else piece + "\n"
-                line += piece.count("\n")
+    def _require_width(self, cells: list[str], line: int) -> None:
+        width = len(self.header)
+        if len(cells) < width:
+            raise EdgeIdsError(
+                f"{self.name}, line {line}, column {self.header[len(cells) - 1]!r}: "
+                f"the row is cut off after {len(cells)} of {width} cells"
+            )
+        if "".join(cells[width:]).strip():
+            raise EdgeIdsError(f"{self.name}, line {line}: {len(cells)} cells under a header of {width}")
 
     def _refuse_totals(self, piece: str, first_line: int) -> None:
         """A spreadsheet's last row may sum the columns up, and would be scored like any other."""
-        start = piece.rfind("\n", 0, len(piece.rstrip(_DELIMITERS + " \n"))) + 1
+        start = piece.rfind("\n", 0, len(piece.rstrip(DELIMITERS + " \n"))) + 1
         if _TOTALS.match(piece, start) and len(_TOTALS.findall(piece)) == 1:
             line = first_line + piece.count("\n", 0, start)
-            raise EdgeIdsError(f"{self.path}, line {line}: this is a row of totals, not of data. Remove it")
+            raise EdgeIdsError(f"{self.name}, line {line}: this is a row of totals, not of data. Remove it")
 
-    def _line(self, text: IO[str]) -> str:
-        line = text.readline(MAX_LINE_CHARACTERS + 1)
-        if len(line) > MAX_LINE_CHARACTERS:
-            raise EdgeIdsError(f"{self.path} has a line over the limit of {MAX_LINE_CHARACTERS:,} characters")
-        return line.removeprefix("\ufeff")
+    def _refuse_long_line(self, first_line: int, text: str) -> None:
+        start = 0
+        while len(text) - start > MAX_LINE_CHARACTERS:
+            if (end := text.rfind("\n", start, start + MAX_LINE_CHARACTERS + 1)) < 0:
+                line = first_line + text.count("\n", 0, start)
+                raise EdgeIdsError(
+                    f"{self.name}, line {line}: a line over the limit of {MAX_LINE_CHARACTERS:,} characters"
+                )
+            start = end + 1
 
-    @staticmethod
-    def _reader(lines: Any, delimiter: str) -> Any:
-        return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    def _head(self, least: int, most: int) -> tuple[bytes, bool]:
+        """The first bytes, and whether they are all. A pipe is waited on only for `least` of them."""
+        if isinstance(self._content, Pipe):
+            head = self._content.peek(least, most)
+            return head, len(head) < least
+        with decompressed(self.name, self._content) as file:
+            head = file.read(most)
+        return head, len(head) < most
 
-    @contextmanager
-    def _binary(self) -> Iterator[Any]:
+    def _detect_encoding(self, head: bytes, is_whole: bool) -> str:
+        # Whole lines, and an even count of bytes, leave no character cut in two.
+        end = len(head) if is_whole else (max(head.rfind(b"\n"), head.rfind(b"\r")) + 1) & ~1
+        if (guess := charset_normalizer.from_bytes(head[:end], cp_isolation=_ENCODINGS).best()) is None:
+            raise self._not_text()
+        return guess.encoding
+
+    def _not_text(self) -> NotATableError:
+        return NotATableError(
+            f"{self.name} is not a table: expected text, Parquet or xlsx. If it is text, give --encoding"
+        )
+
+    def _decoder(self) -> io.IncrementalNewlineDecoder:
+        return io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(self._encoding)("replace"), True)
+
+    def _decode(self, decoder: io.IncrementalNewlineDecoder, data: bytes, is_last: bool) -> str:
         try:
-            with gzip.open(self.path) if self.path.suffix.lower() == ".gz" else self.path.open("rb") as file:
-                yield file
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise EdgeIdsError(f"{self.path} is cut off or damaged: {error}") from None
-
-    @contextmanager
-    def _text(self) -> Iterator[IO[str]]:
-        with self._binary() as file:
-            yield io.TextIOWrapper(file, self._encoding, errors="replace")
+            return decoder.decode(data, is_last)
+        except UnicodeError as error:
+            raise EdgeIdsError(f"{self.name} is not {self._encoding} text: {error}") from None
 
 
-def _header_key(cell: str) -> str:
-    return name_key(cell.lstrip("\ufeff")) if not cell[:1].isdigit() else cell
+def _is_named(cell: str, key: str) -> bool:
+    return (cell if cell[:1].isdigit() else name_key(clean_name(cell))) == key

@@ -10,11 +10,13 @@ import numpy as np
 from sklearn.metrics import log_loss
 
 from edge_ids.data.balancing import interpolate_missing, smote
+from edge_ids.data.block import Table
 from edge_ids.data.labelled import Labelled, equal_row_groups
-from edge_ids.data.loading import load_tables
-from edge_ids.data.schemas import recognise
-from edge_ids.data.sources import table_files
-from edge_ids.data.tables import open_table
+from edge_ids.data.leaks import ANOTHER_LABEL, reason_by_name
+from edge_ids.data.loading import load_opened
+from edge_ids.data.options import ReadOptions
+from edge_ids.data.sources import find_sources
+from edge_ids.data.tables import tables_of
 from edge_ids.model.reference import CompiledNetwork
 from edge_ids.papers.published import HELD_OUT, SECOND_SUBSET, Experiment, Paper
 from edge_ids.report.metrics import quality
@@ -32,11 +34,16 @@ WITHOUT_LEAKS = "no leaks or repeats"
 
 def run_paper(paper: Paper, paths: Sequence[Path], epochs: int | None, seed: int) -> Iterator[dict[str, Any]]:
     """One record for each experiment, protocol and part scored."""
-    for data_set, files in _files_by_data_set(paper, paths).items():
-        header = open_table(files[0]).header
-        leaking = [name for name in header if recognise(header).reason_to_leave_out(name)]
+    for data_set, tables in _tables_by_data_set(paper, paths).items():
+        first = tables[0]
+        reasons = {
+            name: reason_by_name(name) or first.schema.reason_to_leave_out(name) for name in first.header
+        }
+        leaking = [name for name, why in reasons.items() if why and why != ANOTHER_LABEL]
         for protocol in (AS_PUBLISHED, WITHOUT_LEAKS):
-            data = load_tables(files, keep=leaking if protocol == AS_PUBLISHED else (), seed=seed)
+            data = load_opened(
+                tables, ReadOptions(keep=leaking if protocol == AS_PUBLISHED else (), seed=seed)
+            )
             if protocol == WITHOUT_LEAKS:
                 data = data.select(np.sort(equal_row_groups(data.rows)[0]))
             for experiment in paper.experiments:
@@ -47,16 +54,18 @@ def run_paper(paper: Paper, paths: Sequence[Path], epochs: int | None, seed: int
                         yield {
                             "data_set": data_set,
                             "protocol": protocol,
-                            "files": data.origin["files"],
+                            "files": list(data.origin.files),
                             **record,
                         }
 
 
-def _files_by_data_set(paper: Paper, paths: Sequence[Path]) -> dict[str, list[Path]]:
+def _tables_by_data_set(paper: Paper, paths: Sequence[Path]) -> dict[str, list[Table]]:
     needed = list(dict.fromkeys(experiment.data_set for experiment in paper.experiments))
     files = defaultdict(list)
-    for file in table_files(paths):
-        files[recognise(open_table(file).header).name].append(file)
+    for table in tables_of(find_sources(paths)):
+        if table.is_pipe:
+            raise EdgeIdsError(f"{table.name} can be read only once, and each protocol reads it. Name a file")
+        files[table.schema.name].append(table)
     if not any(name in files for name in needed):
         raise EdgeIdsError(f"this paper needs {' or '.join(needed)}, and the data is {' and '.join(files)}")
     for name in sorted(set(files) ^ set(needed)):

@@ -9,17 +9,33 @@ from typing import Any
 
 import numpy as np
 
-from edge_ids.runtime.errors import EdgeIdsError
+from edge_ids.runtime.errors import EdgeIdsError, printable
 
 _SPACING = re.compile(r"[\s_]+")
 _WHOLE_DECIMAL = re.compile(r"^(-?\d+)[.,]0+$")
 _NAMES_SHOWN = 8
+_MISSING = (
+    *("", "nan", "na", "n/a", "<na>", "nat", "null", "none", "?"),
+    *("-", "--", "\u2013", "\u2014", "(empty)"),  # Zeek's, and people's dashes
+    *("#n/a", "#div/0!", "#num!", "#value!", "#ref!"),  # spreadsheets'
+)
+# What a cell of a number column may hold besides digits, in lower case, and the number that it stands for.
+NUMBER_WORDS = {**dict.fromkeys(_MISSING, "nan"), "∞": "inf", "-∞": "-inf", "true": "1", "false": "0"}
+
+
+def is_missing(text: str) -> bool:
+    return text.strip().lower() in _MISSING
 
 
 @lru_cache(maxsize=1 << 16)
 def name_key(name: str) -> str:
     """What two spellings of one column name have in common."""
-    return _SPACING.sub("", unicodedata.normalize("NFKC", name).casefold())
+    return printable(_SPACING.sub("", unicodedata.normalize("NFKC", name).casefold()))
+
+
+def name_words(name: str) -> list[str]:
+    """`flowStart_ms` is flow, start and ms."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 def value_key(value: object) -> str:
@@ -97,9 +113,19 @@ def _as_numbers(column: Column, values: np.ndarray) -> np.ndarray:
         values = values[:, 0]
     if column.categories is not None:
         items = values.tolist()
-        indices = {item: column.category_index(item) for item in set(items)}
+        indices = {item: np.nan if item is None else column.category_index(item) for item in set(items)}
         return np.fromiter(map(indices.__getitem__, items), np.float32, len(items))
+    if values.dtype.kind in "fiub":
+        return values
+    if values.dtype.kind == "m":
+        return values / np.timedelta64(1, "s")
     try:
-        return values if values.dtype.kind in "fiub" else values.astype(np.float64)
+        texts = [str(item).strip().lower() for item in values.tolist()]
+        numbers = {text: _number(NUMBER_WORDS.get(text, text)) for text in set(texts)}
+        return np.fromiter(map(numbers.__getitem__, texts), np.float64, len(texts))
     except (TypeError, ValueError) as error:
         raise EdgeIdsError(f"column {column.name!r} must hold numbers: {error}") from None
+
+
+def _number(text: str) -> float:
+    return int(text, 16) if text.startswith("0x") else float(text)

@@ -33,7 +33,7 @@ class CutOffError(EdgeIdsError):
 def is_capture(path: Path) -> bool:
     """Whether `path` is a capture file, or a folder with one somewhere inside."""
     if path.is_dir():
-        return any(is_capture(inner) for inner in _files_under(path))
+        return any(is_capture(inner) for inner in files_under(path))
     if path.name.lower().endswith(_SUFFIXES):
         return True
     if not path.is_file():
@@ -43,14 +43,18 @@ def is_capture(path: Path) -> bool:
             magic = _unpacked(file).read(4)
     except (OSError, EOFError, zlib.error):
         return False
-    return magic in PCAP_MAGICS or magic == PCAPNG_MAGIC
+    return starts_a_capture(magic)
+
+
+def starts_a_capture(data: bytes) -> bool:
+    return data[:4] in PCAP_MAGICS or data[:4] == PCAPNG_MAGIC
 
 
 def find_captures(paths: Iterable[Path]) -> list[Path]:
     """The files named, and the captures inside the folders named, each once."""
     found: dict[Path, Path] = {}
     for path in paths:
-        inside = [inner for inner in _files_under(path) if is_capture(inner)] if path.is_dir() else [path]
+        inside = [inner for inner in files_under(path) if is_capture(inner)] if path.is_dir() else [path]
         if not inside:
             raise EdgeIdsError(f"{path} holds no pcap or pcapng file")
         found.update({inner.absolute(): inner for inner in inside})
@@ -67,18 +71,22 @@ def read_packets(path: Path, tally: Tally, stopped: Callable[[], bool] = lambda:
         raise EdgeIdsError(f"cannot read {name}: {error.strerror}") from None
 
 
-def read_leniently(path: Path, tally: Tally) -> Iterator[Packets]:
+def read_leniently(source: Path | io.RawIOBase, tally: Tally) -> Iterator[Packets]:
     """As `read_packets`, but a cut-off end is only a warning: for learning, the rest is as good."""
     try:
-        yield from read_packets(path, tally)
+        if isinstance(source, Path):
+            yield from read_packets(source, tally)
+        else:
+            yield from _Reader("the pipe", source, lambda: False).packets(tally)
     except CutOffError as error:
         log.warning("%s", error)
 
 
-def _files_under(folder: Path) -> Iterator[Path]:
+def files_under(folder: Path) -> Iterator[Path]:
+    """By name, without hidden files and folders."""
     for path in sorted(folder.iterdir()):
         if not path.name.startswith("."):
-            yield from _files_under(path) if path.is_dir() else [path]
+            yield from files_under(path) if path.is_dir() else [path]
 
 
 def _unpacked(file: Any) -> Any:
@@ -89,7 +97,7 @@ def _unpacked(file: Any) -> Any:
 class _Interruptible(io.RawIOBase):
     """A file that ends early once `stopped()`, even while its writer is silent."""
 
-    def __init__(self, file: io.FileIO, stopped: Callable[[], bool]) -> None:
+    def __init__(self, file: io.RawIOBase, stopped: Callable[[], bool]) -> None:
         self._file, self._stopped = file, stopped
 
     def readable(self) -> bool:
@@ -106,7 +114,7 @@ class _Interruptible(io.RawIOBase):
 
 
 class _Reader:
-    def __init__(self, name: str, file: io.FileIO, stopped: Callable[[], bool]) -> None:
+    def __init__(self, name: str, file: io.RawIOBase, stopped: Callable[[], bool]) -> None:
         self._name, self._stopped = name, stopped
         self._raw = _Interruptible(file, stopped)
         # With more buffered, the first read of a pipe would hold those bytes back until others came.

@@ -1,31 +1,27 @@
 """Folders of captures to the labelled rows that a model is trained or scored on."""
 
 import logging
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from edge_ids.data.labelled import Labelled
-from edge_ids.runtime.columns import Column, value_key
-from edge_ids.runtime.errors import EdgeIdsError
-from edge_ids.runtime.limits import MAX_CLASSES, require_at_most
-from edge_ids.runtime.manifest import BENIGN, BINARY_CLASSES, Manifest
+from edge_ids.data.labelled import Labelled, name_classes
+from edge_ids.data.labels import Labeller
+from edge_ids.data.options import Data, ReadOptions
+from edge_ids.runtime.columns import Column, locate
+from edge_ids.runtime.errors import EdgeIdsError, UsageError, printable
+from edge_ids.runtime.manifest import BENIGN
 from edge_ids.runtime.origin import DataOrigin
-from edge_ids.sensor.capture import read_leniently
-from edge_ids.sensor.decode import Tally
-from edge_ids.sensor.features import FEATURES
+from edge_ids.sensor.features import FEATURES, PER_FRAME
 from edge_ids.sensor.packets import Packets
 from edge_ids.sensor.windows import Windower
 from edge_ids.traffic.attacks import ATTACKS, attack
 from edge_ids.traffic.benign import household, uptime_check
 from edge_ids.traffic.mixtures import excerpt, hidden, sped_up, together
 from edge_ids.traffic.network import Dice
-from edge_ids.training.recordings import SCHEMA, Recording, labelled_files, read_recordings, split_recordings
+from edge_ids.training.recordings import Recording, labelled_files, read_recordings, split_recordings
 
-# `Number` would only tell a quiet link from a busy one.
-COLUMNS = tuple(Column(name, divisor=SCHEMA.divisor(name)) for name in FEATURES if name != "Number")
+_LEFT_OUT = {"Number": "would only tell a quiet link from a busy one"}
 _TRAINING_ROWS, _VALIDATION_ROWS = 28_000, 12_000  # half benign, half attacks
 _SCENE_WINDOWS, _ROWS_A_SCENE = 100, 25  # neighbouring windows are alike, so more scenes teach more
 _GENERATED_HOUSEHOLDS, _GENERATED_ATTACKS, _GENERATED_FRAMES = 60, 120, 1500
@@ -35,18 +31,25 @@ _UPTIME_CHECKS = 0.04  # of benign scenes
 log = logging.getLogger(__name__)
 
 
-def load_split(
-    paths: Sequence[Path], classes: str, seed: int, window_frames: int, benign: str | None = None
-) -> tuple[Labelled, Labelled]:
+def load_split(data: Data, options: Data, *more: Data) -> tuple[Labelled, Labelled]:
+    if isinstance(options, str):
+        return _split(data, ReadOptions(None, more[2], None, options, seed=more[0], window_frames=more[1]))
+    return _split(data, options, *more)
+
+
+def _split(data: Data, options: ReadOptions, taught: Sequence[Column] = ()) -> tuple[Labelled, Labelled]:
     """Training and validation rows. No frame is on both sides, mixtures included."""
+    window_frames, labeller = options.window_frames, Labeller(options)
     Windower(window_frames)  # refuses a wrong size before any reading
-    files = labelled_files(paths, benign)
+    columns, left_out = _choose_columns(options, taught)
+    files = labelled_files(data, labeller)
     if BENIGN not in files.values():
         found = ", ".join(sorted(set(files.values()))[:6])
         raise EdgeIdsError(
             f"no capture is in a folder named {BENIGN}, and a folder's name is its class (found: {found}). "
             "Name the folder of ordinary traffic with --benign"
         )
+    labeller.finish()
     recordings = read_recordings(files)
     benign_frames = sum(len(recording.packets) for recording in recordings if recording.label == BENIGN)
     if benign_frames < _MIN_BENIGN_WINDOWS * window_frames:
@@ -54,11 +57,11 @@ def load_split(
             f"the benign captures hold {benign_frames} IP or ARP frames, and training takes at least "
             f"{_MIN_BENIGN_WINDOWS * window_frames}. Capture for longer"
         )
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(options.seed)
     generates_attacks = all(recording.label == BENIGN for recording in recordings)
     if generates_attacks:
         log.warning("The captures hold no attack, so generated attacks are mixed in: %s", ", ".join(ATTACKS))
-        if classes == "binary":
+        if options.classes == "binary":
             log.info("With --classes attack, alerts would say which of these it is")
         recordings += [
             Recording(name, str(number), attack(name, rng, _GENERATED_FRAMES))
@@ -66,81 +69,65 @@ def load_split(
             for number in range(_GENERATED_ATTACKS)
         ]
     log.info("Adding mixtures, sped-up copies, and generated benign calls, backups, streams and pings")
-    name_of = _namer(classes)
-    attack_names = sorted({name_of(r.label) for r in recordings if r.label != BENIGN}, key=value_key)
-    require_at_most(len(attack_names) + 1, MAX_CLASSES, "classes", "Use --classes binary")
-    names = (BENIGN, *attack_names)
-    origin = {
-        "data_set": "captures",
-        "files": [f"{file.parent.name}/{file.name}" for file in files],
-        "generated_attacks": generates_attacks,
-        "benign": benign,
-        "attack_labels": sorted({recording.label for recording in recordings} - {BENIGN}),
-    }
+    kinds = {label: labeller.kind_of(label, 0) for label in dict.fromkeys(r.label for r in recordings)}
+    names, class_of_kind = name_classes(options.classes, labeller.attacks, labeller.families)
+    origin = DataOrigin(
+        data_set="captures",
+        files=tuple(printable(f"{file.parent.name}/{file.name}") for file in files),
+        left_out=left_out,
+        benign=options.benign,
+        attack_labels=tuple(sorted(kinds.keys() - {BENIGN})),
+        generated_attacks=generates_attacks,
+    )
+    share = min(1.0, (options.max_rows or np.inf) / (_TRAINING_ROWS + _VALIDATION_ROWS))
 
     def labelled(side: list[Recording], count: int) -> Labelled:
-        scenes = _Scenes(side, window_frames, rng)
-        labels = sorted({recording.label for recording in side} - {BENIGN})
-        parts = [(0, scenes.rows(BENIGN, count // 2))]
-        parts += [
-            (names.index(name_of(label)), scenes.rows(label, count // 2 // len(labels))) for label in labels
-        ]
-        return _labelled(COLUMNS, parts, names, window_frames, origin)
+        scenes, half = _Scenes(side, columns, window_frames, rng), round(share * count) // 2
+        attacks = sorted({recording.label for recording in side} - {BENIGN})
+        parts = {BENIGN: scenes.rows(BENIGN, max(half, 1))}
+        parts |= {label: scenes.rows(label, max(half // len(attacks), 1)) for label in attacks}
+        labels = np.repeat([class_of_kind[kinds[label]] for label in parts], list(map(len, parts.values())))
+        return Labelled(columns, np.concatenate(list(parts.values())), labels, names, window_frames, origin)
 
     training, validation = split_recordings(recordings, rng)
     return labelled(training, _TRAINING_ROWS), labelled(validation, _VALIDATION_ROWS)
 
 
-def load_labelled(paths: Sequence[Path], manifest: Manifest, benign: str | None = None) -> Labelled:
-    """Every window as it was captured. Classes that the model lacks come after its own."""
-    Windower.for_model(manifest)
-    names, parts, tally = list(manifest.classes), [], Tally()
-    files = labelled_files(paths, benign)
-    for path, label in files.items():
-        keys = [value_key(name) for name in names]
-        if label != BENIGN and manifest.classes == BINARY_CLASSES:
-            label = BINARY_CLASSES[1]
-        elif value_key(label) not in keys and value_key(SCHEMA.family(label)) in keys:
-            label = SCHEMA.family(label)
-        if value_key(label) not in keys:
-            names.append(label)
-        rows = Windower.for_model(manifest).rows(read_leniently(path, tally))
-        parts.append(([*keys, value_key(label)].index(value_key(label)), rows))
-    log.info("Read %s", tally)
-    if not any(len(rows) for _, rows in parts):
-        raise EdgeIdsError("the captures hold no IP or ARP frame")
-    origin = {"attack_labels": sorted({label for label in files.values() if not SCHEMA.knows(label)})}
-    return _labelled(manifest.columns, parts, tuple(names), manifest.window_frames, origin)
+def _choose_columns(
+    options: ReadOptions, taught: Sequence[Column]
+) -> tuple[tuple[Column, ...], dict[str, str]]:
+    """The features, and why each other one is left out."""
+    if options.label:
+        raise UsageError("--label is for tables; a capture's label is the name of its folder")
 
+    def find(columns: Sequence[Column]) -> list[str]:
+        return [FEATURES[position] for position in locate(columns, FEATURES, "a capture's list of features")]
 
-def _namer(classes: str) -> Callable[[str], str]:
-    return {"binary": lambda _: BINARY_CLASSES[1], "family": SCHEMA.family, "attack": SCHEMA.attack_name}[
-        classes
-    ]
-
-
-def _labelled(
-    columns: tuple[Column, ...],
-    parts: Sequence[tuple[int, np.ndarray]],
-    names: tuple[str, ...],
-    window_frames: int | None,
-    origin: dict[str, Any],
-) -> Labelled:
-    labels = np.concatenate([np.full(len(rows), label) for label, rows in parts])
-    return Labelled(
-        columns,
-        np.concatenate([rows for _, rows in parts]),
-        labels,
-        names,
-        window_frames,
-        DataOrigin.from_json(origin),
-    )
+    kept, dropped = (find(list(map(Column, names))) for names in (options.keep, options.drop))
+    reasons = {name: why for name, why in _LEFT_OUT.items() if name not in kept}
+    reasons |= dict.fromkeys(dropped, "--drop")
+    names = find(taught) or [name for name in FEATURES if name not in reasons]
+    if clashes := {*kept} - {*names} | {*dropped} & {*names}:
+        cause = "a student uses its teacher's columns" if taught else "--keep and --drop both name it"
+        raise UsageError(f"{min(clashes)!r} cannot be kept or dropped: {cause}")
+    if not names:
+        raise UsageError("--drop leaves no feature to learn from")
+    # The sensor gives these for one frame, and a table of windows gives their sums.
+    columns = tuple(Column(name, divisor="Number" if name in PER_FRAME else None) for name in names)
+    return columns, {n: reasons.get(n, "the teacher does not use it") for n in FEATURES if n not in names}
 
 
 class _Scenes:
     """Short stretches of traffic, drawn from one side's recordings."""
 
-    def __init__(self, recordings: list[Recording], window_frames: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        recordings: list[Recording],
+        columns: Sequence[Column],
+        window_frames: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self._features = [column.name for column in columns]
         self._recordings, self._window_frames = recordings, window_frames
         self._rng, self._dice = rng, Dice(rng)
         self._frames = _SCENE_WINDOWS * window_frames
@@ -191,4 +178,4 @@ class _Scenes:
         return members[self._rng.choice(len(members), p=weights / weights.sum())]
 
     def _windower(self) -> Windower:
-        return Windower(self._window_frames, [column.name for column in COLUMNS])
+        return Windower(self._window_frames, self._features)

@@ -10,14 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from edge_ids.data.labelled import VALIDATION_SHARE
-from edge_ids.data.schemas import recognise
-from edge_ids.runtime.manifest import BENIGN
-from edge_ids.sensor.capture import find_captures, read_leniently
+from edge_ids.data.labels import Labeller
+from edge_ids.data.options import Data, ReadOptions
+from edge_ids.data.sources import find_sources
+from edge_ids.sensor.capture import read_leniently
 from edge_ids.sensor.decode import Tally
-from edge_ids.sensor.features import OFFICIAL
 from edge_ids.sensor.packets import Packets
 
-SCHEMA = recognise(OFFICIAL)  # knows the spellings of "benign", and the families of CICIoT2023's attacks
 _STRETCH_FRAMES = 8192
 _STRETCHES = 256  # kept of all files together, or two of each file
 _GROUPS_TO_SPLIT = 5
@@ -32,16 +31,15 @@ class Recording:
     packets: Packets
 
 
-def labelled_files(paths: Sequence[Path], benign: str | None = None) -> dict[Path, str]:
-    """Each capture's class is its folder's name. Below a folder named benign, or `benign`, all are benign."""
-    schema = replace(SCHEMA, benign=(*SCHEMA.benign, benign or BENIGN))
+def labelled_files(data: Data, labeller: Labeller | None = None) -> dict[Path, str]:
+    """Each capture, once, with its class: the name of its folder, as the labeller spells it."""
+    labeller = labeller or Labeller(ReadOptions())
     labels = {}
-    for path in paths:
-        for file in find_captures([path]):
-            depth = len(file.relative_to(path).parts)
-            folders = [folder.name for folder in (file.parent.resolve() / file.name).parents][: max(depth, 1)]
-            is_benign = any(map(schema.is_benign, folders))
-            labels[file.absolute()] = BENIGN if is_benign else SCHEMA.attack_name(folders[0])
+    for source in find_sources(data):
+        if source.is_capture:
+            kind = labeller.kind_of(labeller.folder_label(source), 1)
+            assert source.path is not None
+            labels[source.path.absolute()] = labeller.attacks[kind]
     return labels
 
 

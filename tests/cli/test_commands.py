@@ -1,4 +1,5 @@
 import json
+import select
 import subprocess
 import sys
 
@@ -72,6 +73,31 @@ def test_bad_input_gets_one_message_and_no_output(command, workshop, pi_bundle, 
     both = (command, workshop / "test.csv", tmp_path / "few.csv", "--model", pi_bundle)
     assert "few.csv lacks 2 of the 6 columns needed: rate, syn" in refusal(*both)
     assert run(*both, exits=1).stdout == ""
+
+
+def test_detect_answers_a_pipe_as_its_rows_arrive(workshop, pi_bundle):
+    header, *lines = (workshop / "test.csv").read_bytes().splitlines(keepends=True)
+    expected = run("detect", workshop / "test.csv", "--model", pi_bundle).stdout_bytes.splitlines(True)
+    command = [sys.executable, "-m", "edge_ids", "detect", "-", "--model", pi_bundle]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
+        try:
+            for sent, answers in (
+                (header + lines[0] + lines[1][:9], expected[:2]),
+                (lines[1][9:], expected[2:3]),
+            ):
+                process.stdin.write(sent)
+                for answer in answers:
+                    assert (
+                        select.select([process.stdout], [], [], 60)[0] and process.stdout.readline() == answer
+                    )
+        finally:
+            process.terminate()
+        assert process.wait(10) == 143
+
+
+def test_a_benign_label_that_no_row_has_is_refused(workshop, pi_bundle):
+    words = ("evaluate", workshop / "test.csv", "--model", pi_bundle, "--benign", "nosuch")
+    assert "no row has the label 'nosuch'" in refusal(*words)
 
 
 def test_targets_lists_every_profile():

@@ -57,6 +57,13 @@ def test_a_line_without_end(tmp_path):
     )
 
 
+def test_nothing_but_empty_lines(tmp_path):
+    block = gzip.compress(b"\n" * (1 << 24))
+    (tmp_path / "t.csv.gz").write_bytes(gzip.compress(b"x,label\n" + b"1,0\n2,1\n" * 99) + block * 256)
+    message = refused_under_a_cap("train", tmp_path / "t.csv.gz", "--out", tmp_path / "m")
+    assert f"lines without data: the limit is {limits.MAX_EMPTY_ROWS:,}" in message
+
+
 def test_a_model_that_unpacks_past_the_limit(workshop, tmp_path):
     with zipfile.ZipFile(tmp_path / "m.keras", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("model.weights.h5", bytes(limits.MAX_MODEL_BYTES + 1))

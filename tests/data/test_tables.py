@@ -1,7 +1,11 @@
+import bz2
 import csv
 import gzip
 import io
-import logging
+import lzma
+import os
+import zipfile
+from datetime import timedelta
 
 import numpy as np
 import pandas as pd
@@ -13,8 +17,9 @@ from hypothesis import strategies as st
 from edge_ids import EdgeIdsError
 from edge_ids.data import text_table
 from edge_ids.data.loading import load_tables
-from edge_ids.data.tables import read_rows
-from edge_ids.runtime.columns import Column
+from edge_ids.data.options import ReadOptions
+from edge_ids.runtime.columns import Column, frame_rows
+from tests.data.reading import read_as
 from tests.support import FEATURES, flows
 
 TABLE = flows(150, seed=2)
@@ -26,10 +31,10 @@ EXPECTED = TABLE[FEATURES].assign(proto=TABLE.proto.map(PROTOCOLS.index)).to_num
 SEMICOLONS = TABLE.to_csv(index=False, sep=";", decimal=",")
 
 
-def read(path, content=None, columns=COLUMNS):
+def read(path, content=None, columns=COLUMNS, **options):
     if content is not None:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return np.concatenate([block.rows for block in read_rows([path], columns)])
+    return read_as(columns, path, **options)
 
 
 def joined(*lines):
@@ -80,7 +85,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("block_size", [1 << 23, 700])
 def test_each_ordinary_form_gives_the_clean_rows(tmp_path, monkeypatch, form, block_size):
-    monkeypatch.setattr(text_table, "_BLOCK_CHARACTERS", block_size)
+    monkeypatch.setattr(text_table, "_BLOCK_BYTES", block_size)
     np.testing.assert_array_equal(read(tmp_path / "t.csv", FORMS[form]), EXPECTED)
 
 
@@ -89,7 +94,9 @@ def test_each_ordinary_form_trains_on_the_same_rows(tmp_path, form):
     loaded = []
     for content in (CLEAN, FORMS[form]):
         (tmp_path / "t.csv").write_bytes(content.encode() if isinstance(content, str) else content)
-        data = load_tables([tmp_path / "t.csv"], "attack", drop=["note"] * ("note" in str(content)))
+        data = load_tables(
+            tmp_path / "t.csv", ReadOptions(classes="attack", drop=["note"] * ("note" in str(content)))
+        )
         loaded.append((pd.DataFrame(data.rows, columns=[c.name.lower() for c in data.columns]), data.labels))
     pd.testing.assert_frame_equal(loaded[0][0], loaded[1][0], check_like=True)
     assert np.array_equal(loaded[0][1], loaded[1][1])
@@ -98,7 +105,7 @@ def test_each_ordinary_form_trains_on_the_same_rows(tmp_path, form):
 def test_a_column_with_the_other_decimal_mark_is_a_fault_and_not_text(tmp_path):
     TABLE.astype({"rate": str}).to_csv(tmp_path / "t.csv", index=False, sep=";", decimal=",")
     with pytest.raises(EdgeIdsError, match=r"line 2, column 'rate': .* in a file with decimal commas"):
-        load_tables([tmp_path / "t.csv"])
+        load_tables(tmp_path / "t.csv", ReadOptions())
 
 
 def test_gzip_parquet_folders_and_globs(tmp_path):
@@ -108,12 +115,93 @@ def test_gzip_parquet_folders_and_globs(tmp_path):
         np.testing.assert_array_equal(read(path), EXPECTED)
 
 
-def test_skipped_rows_are_counted_and_unseen_categories_named(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("edge_ids"), "propagate", True)
-    with caplog.at_level(logging.INFO, "edge_ids"):
-        read(tmp_path / "t.csv", joined(HEADER, "", LINES[0], HEADER, ",,,,,,,", "1,2,3,gre,4,5,0,x"))
-    assert "Column 'proto' has values that training did not, such as 'gre'" in caplog.text
-    assert "skipped 2 empty rows, 1 repeated header lines" in caplog.text
+def test_skipped_rows_are_counted_and_unseen_categories_named(tmp_path, notes):
+    read(tmp_path / "t.csv", joined(HEADER, "", LINES[0], HEADER, ",,,,,,,", "1,2,3,gre,4,5,0,x"))
+    assert "Column 'proto' has values that training did not, such as 'gre'" in notes.text
+    assert "skipped 2 empty rows, 1 repeated header lines" in notes.text
+
+
+def test_every_kind_of_table_in_a_folder_is_read_and_the_rest_is_named(tmp_path, notes):
+    parts = [joined(HEADER, *LINES[start : start + 20]).encode() for start in range(0, 120, 20)]
+    (tmp_path / "a.txt").write_bytes(parts[0])
+    (tmp_path / "b.csv.bz2").write_bytes(bz2.compress(parts[1]))
+    (tmp_path / "c.csv.xz").write_bytes(lzma.compress(parts[2]))
+    (tmp_path / "d.data.gz").write_bytes(gzip.compress(parts[3]))
+    with zipfile.ZipFile(tmp_path / "e.zip", "w") as archive:
+        for name, content in {"x/1.csv": parts[4], "x/2.csv": parts[5], "__MACOSX/._1.csv": b"\0"}.items():
+            archive.writestr(name, content)
+    pl.DataFrame(TABLE[120:135].to_dict("list")).write_parquet(tmp_path / "f.pq")
+    with pd.ExcelWriter(tmp_path / "g.xlsx") as book:
+        pd.DataFrame({"About": ["Flows of week 3"]}).to_excel(book, sheet_name="Notes", index=False)
+        TABLE[135:].to_excel(book, sheet_name="Flows", index=False, startrow=2)
+    (tmp_path / "README.txt").write_text("Flows, as exported.\nAsk the lab, or the owner.\n")
+    (tmp_path / "plot.png").write_bytes(b"\x89PNG")
+    np.testing.assert_array_equal(read(tmp_path), EXPECTED)
+    assert all(name in notes.text for name in ("README.txt", "plot.png", "sheet 'Notes'"))
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_pipe_gives_the_rows_of_the_file(pack):
+    out, into = os.pipe()
+    os.write(into, pack(FORMS["padded title"].encode()))
+    os.close(into)
+    np.testing.assert_array_equal(read(f"/dev/fd/{out}"), EXPECTED)
+    os.close(out)
+
+
+def test_an_encoding_can_be_named(tmp_path):
+    columns, content = [Column("вид", ("да", "нет"))], "n,вид\n1,нет\n2,да\n".encode("cp1251")
+    assert read(tmp_path / "t.csv", content, columns, encoding="cp1251").tolist() == [[1], [0]]
+    late = joined(HEADER, *["1,2,3,tcp,4,5,0,x"] * 5000, "1,2,3,télé,4,5,0,x").encode("cp1252")
+    with pytest.raises(EdgeIdsError, match=r"line 5002, column 'proto'.*--encoding"):
+        read(tmp_path / "t.csv", late)
+    assert read(tmp_path / "t.csv", encoding="cp1252")[-1, 2] == 3
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "parquet"])
+def test_frames_train_and_score_as_their_file_does(tmp_path, library):
+    frame = TABLE.astype({"proto": "category", "syn": bool, "Bytes Out": "Int64"})
+    if library != "pandas":
+        frame = pl.DataFrame(TABLE.to_dict("list")).with_columns(pl.col("proto").cast(pl.Categorical))
+    if library == "parquet":
+        frame.write_parquet(frame := tmp_path / "t.parquet")
+    np.testing.assert_array_equal(read(frame), EXPECTED)
+    (tmp_path / "t.csv").write_text(CLEAN)
+    ours, usual = (load_tables(data, ReadOptions(classes="attack")) for data in (frame, tmp_path / "t.csv"))
+    assert (ours.columns, ours.labels.tolist()) == (usual.columns, usual.labels.tolist())
+    np.testing.assert_array_equal(ours.rows, usual.rows)
+
+
+def test_a_duration_is_seconds_and_a_list_is_named(tmp_path):
+    waits = [timedelta(milliseconds=1500), timedelta(0)]
+    pl.DataFrame({"wait": waits, "hops": [[1], []], "label": [0, 1]}).write_parquet(tmp_path / "t.parquet")
+    data = load_tables(tmp_path / "t.parquet", ReadOptions())
+    assert data.rows.tolist() == [[1.5], [0]] and data.origin.left_out["hops"] == "holds List values"
+    with pytest.raises(EdgeIdsError, match="column 'hops' holds List values"):
+        read(tmp_path / "t.parquet", columns=[Column("hops")])
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_columns_that_start_empty_take_the_type_of_what_follows(tmp_path, suffix):
+    empty = 300_000
+    table = pl.DataFrame(
+        {
+            "state": [None] * empty + ["up", "down", "up"],
+            "size": ["-"] * empty + ["7", "-", "0x10"],
+            "label": [0, 1] * (empty // 2) + [0, 1, 0],
+        }
+    )
+    getattr(table, f"write_{suffix}")(tmp_path / f"t.{suffix}")
+    data = load_tables(tmp_path / f"t.{suffix}", ReadOptions())
+    assert [column.categories for column in data.columns] == [("up", "down"), None]
+    np.testing.assert_array_equal(data.rows[-4:], [[np.nan] * 2, [0, 7], [1, np.nan], [0, 16]])
+
+
+def test_a_number_column_of_mostly_dashes_stays_numbers():
+    table = TABLE.assign(rate=TABLE.rate.astype(str).where(TABLE.id % 5 == 0, "-"))
+    data = load_tables(table, ReadOptions())
+    np.testing.assert_array_equal(data.rows[:, 4], np.where(TABLE.id % 5 == 0, EXPECTED[:, 4], np.nan))
+    np.testing.assert_array_equal(frame_rows(data.columns, table), data.rows)
 
 
 def test_a_row_with_only_its_id_still_counts(tmp_path):
@@ -141,13 +229,20 @@ def test_a_row_with_only_its_id_still_counts(tmp_path):
         (CLEAN + "Total,72.7,191185,,60064.1,,31,\n,,,,,,,\n", "line 152: this is a row of totals"),
         (CLEAN.replace("rate", "pace"), "lacks 1 of the 6 columns needed: rate"),
         ("", "is empty"),
+        (joined(*LINES), "has no header line: line 1 holds data"),
+        # In each of these, the file as a whole has the right count of commas.
+        (joined(HEADER, "1,2,3,tcp,4,5,x", '1,2,3,tcp,4,5,0,"a,b"', *LINES), "line 2, .* 7 of 8 cells"),
+        (joined(HEADER, *LINES, '1,2,3,tcp,4,5,"a,b"'), "line 152, .* 7 of 8 cells"),
+        (joined(HEADER, *LINES, "1,2,3,tcp,4,5,0", "1,2,3,tcp,4,5,0,1,x"), "line 152, .* 7 of 8 cells"),
+        (joined(HEADER, *LINES[:9], '1,2,3,tcp,4,5,0,"x', *LINES), "line 11: a quote is left open"),
+        (joined(HEADER, *LINES * 9, "1,2,3,tcp,4,5,0," + "x" * 2_000_000, *LINES), "line 1352: a line over"),
         (bytes(range(256)) * 9, "is not a table"),
         (HEADER + "\n" + "9" * 2_000_000, "a line over the limit"),
     ],
     ids=lambda value: value[:12] if len(value) < 200 else "",
 )
 def test_faults_are_reported_with_their_place(tmp_path, monkeypatch, content, message, block_size):
-    monkeypatch.setattr(text_table, "_BLOCK_CHARACTERS", block_size)
+    monkeypatch.setattr(text_table, "_BLOCK_BYTES", block_size)
     with pytest.raises(EdgeIdsError, match=message):
         read(tmp_path / "t.csv", content)
 

@@ -1,17 +1,21 @@
 import logging
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from edge_ids.runtime.errors import EdgeIdsError
+from edge_ids.data.opening import open_rows, scored_classes
+from edge_ids.data.options import ReadOptions
+from edge_ids.runtime.columns import Column
+from edge_ids.runtime.errors import EdgeIdsError, UsageError
 from edge_ids.sensor.packets import Packets
 from edge_ids.traffic.attacks import ATTACKS
 from edge_ids.traffic.benign import household
 from edge_ids.traffic.mixtures import hidden
 from edge_ids.traffic.wire import write_pcap
 from edge_ids.training import captures, recordings
+from edge_ids.training.datasets import training_rows
 from edge_ids.training.recordings import Recording, labelled_files, read_recordings, split_recordings
+from tests.data.reading import manifest_with, notes  # noqa: F401
 from tests.sensor.namespaces import spoofed_flood
 
 pytestmark = pytest.mark.usefixtures("few_rows")
@@ -72,18 +76,19 @@ def test_hiding_keeps_both_in_order_at_the_pace_of_the_background():
 def test_benign_captures_alone_get_generated_attacks_and_a_note(tmp_path, caplog, monkeypatch):
     monkeypatch.setattr(captures.log, "handlers", [caplog.handler])
     paths = [folder_of(tmp_path, **{"benign/home.pcap": quiet()})]
+    options = ReadOptions(classes="attack", seed=3, window_frames=20)
     with caplog.at_level(logging.WARNING):
-        training, validation = captures.load_split(paths, "attack", 3, 20)
-    assert "generated attacks are mixed in" in caplog.text and training.origin["generated_attacks"]
+        training, validation = training_rows(paths, options)
+    assert "generated attacks are mixed in" in caplog.text and training.origin.generated_attacks
     assert training.classes == ("benign", *sorted(ATTACKS)) and training.window_frames == 20
     assert set(training.labels) == set(validation.labels) == set(range(7))
-    np.testing.assert_array_equal(captures.load_split(paths, "attack", 3, 20)[0].rows, training.rows)
+    np.testing.assert_array_equal(training_rows(paths, options)[0].rows, training.rows)
 
 
 def test_speed_does_not_give_the_class_away(tmp_path):
     folder_of(tmp_path, **{"benign/home.pcap": quiet(), "flood/fast.pcap": spoofed_flood(1000)})
-    training, _ = captures.load_split([tmp_path], "binary", 0, 10)
-    assert training.classes == ("benign", "attack") and not training.origin["generated_attacks"]
+    training, _ = training_rows(tmp_path, ReadOptions())
+    assert training.classes == ("benign", "attack") and not training.origin.generated_attacks
     rate = training.rows[:, [column.name for column in training.columns].index("Rate")]
     assert (rate[training.labels == 0] > 10_000).mean() > 0.05 < (rate[training.labels == 1] < 1000).mean()
 
@@ -94,14 +99,14 @@ def test_speed_does_not_give_the_class_away(tmp_path):
 )
 def test_captures_that_cannot_train_are_refused(tmp_path, name, count, message):
     with pytest.raises(EdgeIdsError, match=message):
-        captures.load_split([folder_of(tmp_path, **{name: quiet(count)})], "binary", 0, 10)
+        training_rows(folder_of(tmp_path, **{name: quiet(count)}), ReadOptions())
 
 
 @pytest.mark.parametrize(
     ("known", "names", "labels"),
     [
         (("benign", "attack"), ("benign", "attack"), [1, 1, 0, 1]),
-        (("benign", "DDoS"), ("benign", "DDoS", "worm"), [1, 1, 0, 2]),
+        (("benign", "DDoS"), ("benign", "DDoS", "other attack"), [1, 1, 0, 2]),
     ],
 )
 def test_scoring_takes_every_window_under_the_names_of_the_model(tmp_path, known, names, labels):
@@ -109,8 +114,32 @@ def test_scoring_takes_every_window_under_the_names_of_the_model(tmp_path, known
     folder_of(
         tmp_path, **{name: spoofed_flood(size) if size else Packets.zeros(0) for name, size in sizes.items()}
     )
-    manifest = SimpleNamespace(
-        columns=captures.COLUMNS[:1], features=["Header_Length"], classes=known, window_frames=10
-    )
-    data = captures.load_labelled([tmp_path], manifest)
-    assert (data.classes, data.labels.tolist(), data.rows.tolist()) == (names, labels, [[20]] * 4)
+    (tmp_path / "index.tsv").write_text("file\tpackets\nbenign/b.pcap\t10\n")
+    manifest = manifest_with([Column("Header_Length")], classes=known, window_frames=10)
+    blocks = list(open_rows(tmp_path, manifest, labels="required"))
+    assert tuple(scored_classes(manifest)) == names
+    assert np.concatenate([block.labels for block in blocks]).tolist() == labels
+    assert np.concatenate([block.rows for block in blocks]).tolist() == [[20]] * 4
+
+
+def test_options_for_columns_and_rows_apply_to_captures(tmp_path):
+    folder_of(tmp_path, **{"benign/home.pcap": quiet(), "flood/fast.pcap": spoofed_flood(1000)})
+    sides = training_rows(tmp_path, ReadOptions(keep=["number"], drop=["rate"], max_rows=200))
+    names = [column.name for column in sides[0].columns]
+    assert "Number" in names and "Rate" not in names and 150 < sum(map(len, sides)) <= 200
+    assert sides[0].rows[:, names.index("Number")].max() == 10
+    taught = (Column("TCP"), Column("Rate"))
+    assert training_rows(tmp_path, ReadOptions(max_rows=200), taught)[0].columns == taught
+    with pytest.raises(UsageError, match="--label is for tables"):
+        training_rows(tmp_path, ReadOptions(label="class"))
+
+
+def test_a_capture_does_not_hide_the_tables_beside_it(tmp_path, notes):  # noqa: F811
+    folder_of(tmp_path, **{"benign/home.pcap": spoofed_flood(10)})
+    (tmp_path / "rows.csv").write_text("Header_Length,label\n8,benign\n0,scan\n")
+    with pytest.raises(UsageError, match=r"tables, such as .*rows\.csv, and captures, such as .*home\.pcap"):
+        training_rows(tmp_path, ReadOptions())
+    for frames, rows in (10, [8, 0, 20]), (None, [8, 0]):
+        blocks = open_rows(tmp_path, manifest_with([Column("Header_Length")], window_frames=frames))
+        assert np.concatenate([block.rows for block in blocks]).ravel().tolist() == rows
+    assert "home.pcap: this model takes tables" in notes.text

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from edge_ids.cli.device.detect import encoding_option
 from edge_ids.cli.device.options import (
     benign_option,
     choose_model,
@@ -20,6 +21,7 @@ from edge_ids.cli.device.options import (
 @model_option
 @label_option
 @benign_option
+@encoding_option
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as one JSON object.")
 @plots_option
 def command(
@@ -27,18 +29,22 @@ def command(
     model: Path | None,
     label: str | None,
     benign: str | None,
+    encoding: str | None,
     as_json: bool,
     plots: Path | None,
 ) -> None:
     """Score a model or a bundle on labelled tables or folders of captures."""
-    from edge_ids.harness.evaluation import evaluate, labelled_blocks
+    from edge_ids.data.opening import open_rows
+    from edge_ids.data.options import ReadOptions
+    from edge_ids.harness.evaluation import evaluate
     from edge_ids.report.tables import as_text, class_table, percent, quality_table
     from edge_ids.runtime.detector import Detector
     from edge_ids.runtime.manifest import read_manifest
 
     model = choose_model(model)
     manifest = read_manifest(model)
-    blocks = labelled_blocks(data, manifest, label, benign)  # a bad header is refused before the model loads
+    # A bad header is refused before the model loads.
+    blocks = open_rows(data, manifest, ReadOptions(label, benign, encoding), labels="required")
     quality = evaluate(Detector.load(model, quick=True), blocks)
     if as_json:
         click.echo(json.dumps(quality))

@@ -1,0 +1,1 @@
+from tests.data.reading import notes  # noqa: F401
