@@ -104,11 +104,9 @@ class Labeller:
         benign = self._benign or self._trained.benign
         return self._count(label, "1" * (class_key(label) in _UNKNOWN_WORDS), "", rows, schema, benign)
 
-    def summary(self) -> str:
+    def summary(self, unit: str = "row") -> str:
         """Which labels were taken as what, with their counts."""
-        sides = {"Benign": 0, "Attacks": 1}
-        parts = [f"{side}: {self._counted(sign)}" for side, sign in sides.items()]
-        return ". ".join(parts)
+        return f"Benign: {self._counted(0, unit)}. Attacks: {self._counted(1, unit)}"
 
     def finish(self) -> None:
         """Once all is read: stop if the benign label was not understood, and say what was left out."""
@@ -211,16 +209,17 @@ class Labeller:
                 f"the label {label!r} is cut off, it seems, from {whole!r}. If it is whole, end the line"
             )
 
-    def _counted(self, sign: int) -> str:
+    def _counted(self, sign: int, unit: str = "row") -> str:
         counts: Counter[str] = Counter()
         for (kind, spelling), rows in self._rows.items():
             counts[spelling] += rows * (min(kind, 1) == sign)
         common = (+counts).most_common()
-        if len(common) == 1:
-            return f"{common[0][1]:,} rows labelled {common[0][0]!r}"
+        total = f"{counts.total():,} {unit}{'' if counts.total() == 1 else 's'}"
+        if len(common) <= 1:
+            return f"{total} labelled {common[0][0]!r}" if common else "none"
         shown = ", ".join(f"{spelling!r} {rows:,}" for spelling, rows in common[:_LABELS_SHOWN])
         more = f", and {len(common) - _LABELS_SHOWN} more labels" if len(common) > _LABELS_SHOWN else ""
-        return f"{counts.total():,} rows ({shown}{more})"
+        return f"{total} ({shown}{more})"
 
 
 def _is_code(label: str) -> bool:

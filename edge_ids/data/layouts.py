@@ -59,7 +59,7 @@ def find_layout(name: str, lines: Sequence[str], is_all: bool) -> Layout | None:
 def clean_name(cell: str) -> str:
     """Weka's CSV keeps the single quotes of ARFF around each name."""
     name = cell.lstrip("\ufeff").strip()
-    return printable(" ".join((name[1:-1] if re.fullmatch("'.*'", name) else name).splitlines()))
+    return printable(re.sub(r"\s", " ", name[1:-1] if re.fullmatch("'.*'", name) else name))
 
 
 def _arff(lines: Sequence[str]) -> Layout | None:

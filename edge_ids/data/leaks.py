@@ -1,11 +1,10 @@
 """Columns that give the label away without saying anything about the traffic: by name, and by content."""
 
 import re
-from collections.abc import Sequence
 
 import numpy as np
 
-from edge_ids.runtime.columns import name_words
+from edge_ids.runtime.columns import Column, name_words
 
 ADDRESSES, CLOCK, ANOTHER_LABEL = "addresses", "a clock", "another label"
 _IDENTIFIES = "identifies the row, the hosts or the time"
@@ -26,11 +25,17 @@ _LABEL_NAME = re.compile(
     "|(binary|multi|multiclass|class|detailed|sub)label|label(binary|multi|encoded|name|\\d)"
 )
 _TIME_WORDS = {"time", "timestamp", "stamp", "ts", "epoch", "date", "clock", "start", "end", "seen", "at"}
-_AMOUNT_WORDS = {"bytes", "byte", "octets", "bits", "size", "len", "length", "rate", "count", "seq", "ack"}
+_AMOUNT_WORDS = {
+    *("bytes", "byte", "octets", "bits", "size", "len", "length", "rate", "count", "seq", "sequence", "ack"),
+    *("duration", "delta", "response", "wait", "idle", "rtt", "total", "mean", "avg", "min", "max"),
+}
+_COUNTER_WORDS = {"id", "idx", "index", "no"}
+_LABEL_WORDS = {"label", "class", "category", "attack", "malicious", "anomaly"}
 
+_IPV4 = r"(?<![\d.])(\d{1,3}\.){3}\d{1,3}(?!\d)"
 _ADDRESS = re.compile(
-    r"(?<![\w.])(\d{1,3}\.){3}\d{1,3}(?!\d)"  # IPv4
-    r"|(?<![\w:])(?i:([0-9a-f]{1,4}:){7}[0-9a-f]{1,4}|[0-9a-f:]{0,39}::[0-9a-f:]{0,39})(?![\w:])"  # IPv6
+    _IPV4
+    + r"|(?<![\w:])(?i:([0-9a-f]{1,4}:){7}[0-9a-f]{1,4}|[0-9a-f:]{0,39}::[0-9a-f:]{0,39})(?![\w:])"  # IPv6
     r"|(?i:([0-9a-f]{2}[:-]){5}[0-9a-f]{2}|\b([0-9a-f]{4}\.){2}[0-9a-f]{4}\b)"  # MAC
     r"|\w@[\w-]|\w://"  # e-mail, URL
     r"|[\w-]\.(com|net|org|edu|gov|io|info|local|lan|home|internal|corp|example|arpa|co\.\w\w)\b"  # host
@@ -55,7 +60,12 @@ def reason_by_name(name: str) -> str | None:
     key = "".join(name_words(name))
     if _LABEL_NAME.fullmatch(key):
         return ANOTHER_LABEL
-    return _IDENTIFIES if _IDENTIFIER_NAME.fullmatch(key) else None
+    return _IDENTIFIES if _IDENTIFIER_NAME.fullmatch(key) or re.search(_IPV4, name) else None
+
+
+def without_addresses(name: str) -> str:
+    """One-hot columns are named after their value."""
+    return re.sub(_IPV4, "ADDRESS", name)
 
 
 def mark_of(text: str) -> int:
@@ -82,6 +92,8 @@ def reason_by_numbers(name: str, first: np.ndarray, sample: np.ndarray) -> str |
             return CLOCK
         if sum(np.mean((sample >= low) & (sample < low + size)) for low, size in _PRIVATE_NETWORKS) > 0.3:
             return ADDRESSES
+        if words & _COUNTER_WORDS and len(np.unique(first)) == len(first) >= _LEAST_ROWS:
+            return _COUNTER
     is_exact = np.abs(sample).max() <= _FLOAT32_WHOLE
     if _steps_evenly(first) or _never_repeats(first) or (is_exact and _never_repeats(sample)):
         return _COUNTER
@@ -90,11 +102,11 @@ def reason_by_numbers(name: str, first: np.ndarray, sample: np.ndarray) -> str |
     return None
 
 
-def spells_the_label(cells: np.ndarray, categories: Sequence[str] | None, is_attack: np.ndarray) -> bool:
+def spells_the_label(column: Column, cells: np.ndarray, is_attack: np.ndarray) -> bool:
     """Whether a column is the label in other words, or as small codes."""
     if min(np.count_nonzero(is_attack), np.count_nonzero(~is_attack)) < _LEAST_ROWS // 2:
         return False
-    if categories is not None:
+    if (categories := column.categories) is not None:
         says_benign = np.array([*(bool(_BENIGN_TEXT.search(text)) for text in categories), False])
         said = says_benign[np.nan_to_num(cells, nan=len(categories)).astype(int)]
         if said[~is_attack].mean() > 0.9 and said[is_attack].mean() < 0.1:
@@ -104,7 +116,9 @@ def spells_the_label(cells: np.ndarray, categories: Sequence[str] | None, is_att
     # One value for benign rows, and for them alone. It may be the empty cell.
     cells = np.nan_to_num(cells, nan=np.inf)
     has_value = cells == np.sort(cells[~is_attack])[np.count_nonzero(~is_attack) // 2]
-    return bool(has_value[~is_attack].mean() >= 0.999 and has_value[is_attack].mean() <= 0.001)
+    # Where the name agrees, it is enough that only attacks have another, as in one column of a one-hot label.
+    most_attacks = 0.999 if _LABEL_WORDS & set(name_words(column.name)) else 0.001
+    return bool(has_value[~is_attack].mean() >= 0.999 and has_value[is_attack].mean() <= most_attacks)
 
 
 def deciding_columns(rows: np.ndarray, is_attack: np.ndarray) -> dict[int, float]:

@@ -73,7 +73,7 @@ def load_opened(tables: Sequence[Table], options: ReadOptions, taught: Sequence[
         )
         reasons |= {positions[n]: why for n, why in reading.leaks.items() if header[positions[n]] not in kept}
         found = _with_columns(reading.data, [n for n, p in enumerate(positions) if p not in reasons])
-    left_out = {header[position]: reasons[position] for position in sorted(reasons)}
+    left_out = {leaks.without_addresses(header[p]): reasons[p] for p in sorted(reasons)}
     report_choice(survey.schema.name, len(found.columns), left_out)
     log.info("%s", labeller.summary())
     if not found.columns:
@@ -129,20 +129,12 @@ def read_features(
 
     found = {}
     for index, (position, cells) in enumerate(zip(holds_text, rows.T, strict=True)):
-        name = header[position]
         if vocabulary.holds_text(columns[index]):
             why = leaks.reason_by_marks(cells)
         else:
-            why = leaks.reason_by_numbers(name, survey.first_numbers(position), cells)
+            why = leaks.reason_by_numbers(header[position], survey.first_numbers(position), cells)
         columns[index] = vocabulary.settle(columns[index], cells, by_frequency=not sorted_categories)
-        is_published = schema.lists_as_text(name) or name in schema.header
-        if (
-            not why
-            and not is_published
-            and leaks.spells_the_label(cells, columns[index].categories, kinds > 0)
-        ):
-            why = leaks.ANOTHER_LABEL
-        if why:
+        if why := why or survey.reason_in_sample(columns[index], cells, kinds > 0):
             found[index] = why
     origin = DataOrigin(
         data_set=schema.name,

@@ -256,7 +256,11 @@ _BOT_IOT = Schema(
     labels=("category", "attack"),
     flags=("attack",),
     detail="subcategory",
-    left_out={"seq": "counts the rows of a capture", **dict.fromkeys(_names("soui doui sco dco"), _HOSTS)},
+    left_out={
+        "seq": "counts the rows of a capture",
+        "record": _CONTENT,
+        **dict.fromkeys(_names("srcid soui doui sco dco"), _HOSTS),
+    },
     families=_own_families("DDoS DoS Reconnaissance Theft"),
     header=_names(
         "pkSeqID stime flgs proto saddr sport daddr dport pkts bytes state ltime seq dur mean stddev smac "

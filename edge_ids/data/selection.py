@@ -8,12 +8,13 @@ import numpy as np
 
 from edge_ids.data import leaks
 from edge_ids.data.block import Block, Table
+from edge_ids.data.public_sets import OTHER_TABLE
 from edge_ids.runtime.columns import Column, is_missing, locate, name_key
 
 log = logging.getLogger(__name__)
 
 THE_LABEL = "the label"
-_ROWS_TO_SPOT_AN_IDENTIFIER = 50
+_ROWS_TO_JUDGE_TEXT = 50
 
 
 class Survey:
@@ -53,9 +54,18 @@ class Survey:
             return why
         if not self.schema.has_other_text:
             return f"text, unlike in {self.schema.name}"
-        if len(which) >= _ROWS_TO_SPOT_AN_IDENTIFIER and 2 * len(texts) > len(which):
+        if len(which) >= _ROWS_TO_JUDGE_TEXT and 2 * len(texts) > len(which):
             return "text that differs from row to row"
         return None
+
+    def reason_in_sample(self, column: Column, cells: np.ndarray, is_attack: np.ndarray) -> str | None:
+        """What shows once a column's categories and the rows' labels are known."""
+        if self.schema.lists_as_text(column.name) or column.name in self.schema.header:
+            return None
+        is_one_word = len(column.categories or ()) == 1 and not np.isnan(cells).any()
+        if is_one_word and self.schema is OTHER_TABLE and len(cells) >= _ROWS_TO_JUDGE_TEXT:
+            return "the same text in every row"
+        return leaks.ANOTHER_LABEL if leaks.spells_the_label(column, cells, is_attack) else None
 
     def choose(self, labels: Sequence[int], keep: Sequence[str], drop: Sequence[str]) -> dict[int, str]:
         """The columns that are no features, by position, and why."""

@@ -61,10 +61,14 @@ def short_name(name: str) -> str:
     return Path(name).name or name
 
 
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return printable(", ".join(names[:_NAMES_SHOWN])) + more
+
+
 def report_skipped(names: Sequence[str], why: str) -> None:
     if names:
-        more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-        log.warning("Skipped %s%s: %s", printable(", ".join(names[:_NAMES_SHOWN])), more, why)
+        log.warning("Skipped %s: %s", listed(names), why)
 
 
 def _is_frame(item: Any) -> bool:

@@ -16,7 +16,7 @@ from edge_ids.data.frame_table import FrameTable
 from edge_ids.data.labels import UNLABELLED, Labeller
 from edge_ids.data.layouts import NotATableError
 from edge_ids.data.rows import Rows
-from edge_ids.data.sources import Source, find_sources, has_table_name, report_skipped
+from edge_ids.data.sources import Source, find_sources, has_table_name, listed, report_skipped
 from edge_ids.data.streams import PARQUET_MAGIC, ZIP_MAGIC, Opener
 from edge_ids.data.text_table import TextTable
 from edge_ids.runtime.columns import Column, assemble_rows, is_missing, locate, source_columns
@@ -74,7 +74,9 @@ def tables_of(sources: Sequence[Source], encoding: str | None = None) -> list[Ta
         raise EdgeIdsError(f"{named[0].name} is a capture, and this takes tables")
     report_skipped([capture.name for capture in captures], "this takes tables, not captures")
     if not (tables := open_tables([source for source in sources if not source.is_capture], encoding)):
-        raise EdgeIdsError(f"there is no table in {', '.join(source.name for source in sources[:3])}")
+        raise EdgeIdsError(f"there is no table in {listed([source.name for source in sources])}")
+    if len(tables) > sum(not source.depth for source in sources):  # the user did not name each
+        log.info("Tables: %s", listed([table.name for table in tables]))
     return tables
 
 

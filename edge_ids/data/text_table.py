@@ -41,7 +41,7 @@ class TextTable(Table):
             self._encoding = encoding or self._detect_encoding(head, is_whole)
             *lines, rest = self._decode(self._decoder(), head, is_whole).removeprefix("\ufeff").split("\n")
             if any("\0" in line for line in (*lines, rest)):
-                raise self._not_text()
+                raise self._not_text("it has NUL characters")
             self._refuse_long_line(1, "\n".join([*lines, rest]))
             lines = [line + "\n" for line in lines] + [rest] * is_whole
             layout = find_layout(name, lines, is_whole or len(head) >= _LONGEST_HEAD_BYTES)
@@ -145,7 +145,7 @@ class TextTable(Table):
         for cells in sorted(frame, key=lambda column: column.dtype == pl.String):
             if cells.dtype == pl.String:
                 text = cells.fill_null("").str.to_lowercase().str.replace_all(r"[\s_'\ufeff]+", "")
-                doubtful &= text.is_in(["", self._keys[int(cells.name)]]).to_numpy()
+                doubtful &= text.is_in(["", "-", self._keys[int(cells.name)]]).to_numpy()
             else:
                 doubtful &= cells.is_null().to_numpy()
             if not doubtful.any():
@@ -166,7 +166,7 @@ class TextTable(Table):
                     break
                 if cells == [_MARK]:
                     pass  # a comment
-                elif not "".join(cells).strip():
+                elif not "".join(cells).replace("-", "").strip():
                     skipped["empty rows"] += 1
                 elif len(cells) >= width and all(map(_is_named, cells, self._keys)):
                     skipped["repeated header lines"] += 1
@@ -225,12 +225,13 @@ class TextTable(Table):
         # Whole lines, and an even count of bytes, leave no character cut in two.
         end = len(head) if is_whole else (max(head.rfind(b"\n"), head.rfind(b"\r")) + 1) & ~1
         if (guess := charset_normalizer.from_bytes(head[:end], cp_isolation=_ENCODINGS).best()) is None:
-            raise self._not_text()
+            raise self._not_text("its bytes do not read as text")
         return guess.encoding
 
-    def _not_text(self) -> NotATableError:
+    def _not_text(self, cause: str) -> NotATableError:
         return NotATableError(
-            f"{self.name} is not a table: expected text, Parquet or xlsx. If it is text, give --encoding"
+            f"{self.name} is not a table: {cause}, and it is not Parquet or xlsx. "
+            "If it is text, name its encoding with --encoding"
         )
 
     def _decoder(self) -> io.IncrementalNewlineDecoder:

@@ -56,7 +56,8 @@ class Column:
         return {value_key(category): index for index, category in enumerate(self.categories or ())}
 
     def category_index(self, value: object) -> float:
-        return self._indices.get(value_key(value), np.nan)
+        key = value_key(value)
+        return self._indices.get(key, self._indices.get(key.removesuffix("."), np.nan))
 
 
 def source_columns(columns: Sequence[Column]) -> list[Column]:

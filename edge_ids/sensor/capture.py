@@ -85,7 +85,8 @@ def read_leniently(source: Path | io.RawIOBase, tally: Tally) -> Iterator[Packet
 def files_under(folder: Path) -> Iterator[Path]:
     """By name, without hidden files and folders."""
     for path in sorted(folder.iterdir()):
-        if not path.name.startswith("."):
+        leads_back = path.is_symlink() and path.resolve() in (folder.resolve(), *folder.resolve().parents)
+        if not path.name.startswith(".") and not leads_back:
             yield from files_under(path) if path.is_dir() else [path]
 
 

@@ -50,6 +50,7 @@ def _split(data: Data, options: ReadOptions, taught: Sequence[Column] = ()) -> t
             "Name the folder of ordinary traffic with --benign"
         )
     labeller.finish()
+    log.info("%s", labeller.summary("capture"))
     recordings = read_recordings(files)
     benign_frames = sum(len(recording.packets) for recording in recordings if recording.label == BENIGN)
     if benign_frames < _MIN_BENIGN_WINDOWS * window_frames:

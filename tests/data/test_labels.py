@@ -35,7 +35,7 @@ def test_any_table_works_with_label_and_benign(notes):
     with pytest.raises(EdgeIdsError, match=r"labels include 'Sain'.*--benign"):
         load(rows, label="verdict")
     assert load(rows, label="verdict", benign="sain").labels.tolist() == [0, 0, 1]
-    assert "Benign: 2 rows labelled 'Sain'. Attacks: 1 rows labelled 'vers'" in notes.text
+    assert "Benign: 2 rows labelled 'Sain'. Attacks: 1 row labelled 'vers'" in notes.text
 
 
 def test_the_trained_word_for_benign_adds_to_the_usual_ones():

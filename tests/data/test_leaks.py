@@ -97,6 +97,21 @@ def test_text_that_differs_from_row_to_row_is_left_out_and_options_override():
     assert names(load(table, keep=["ID"], drop=["syn"])) == ["id", *FEATURES[:-1]]
 
 
+def test_a_name_settles_what_the_values_alone_cannot():
+    ascending = np.sort(RANDOM.exponential(1, COUNT))
+    added = {
+        "flow_no": RANDOM.permutation(10**6)[:COUNT],
+        "label_flood": TABLE.label == "flood",
+        "time_since_start": ascending,
+        "peer_192.168.0.1": some_of(0, 1),
+        "remarks": "checked",
+        "response_time": ascending,
+        "label_length": some_of(3, 9),
+    }
+    data = load(TABLE.assign(**added))
+    assert names(data) == [*FEATURES, "response_time", "label_length"] and "192.168" not in str(data.origin)
+
+
 def test_a_stray_address_never_becomes_a_category():
     table = TABLE.copy()
     table.loc[[5, 1500], "proto"] = "ann@example.org", "10.0.0.1"

@@ -71,6 +71,7 @@ FORMS = {
     "other order": TABLE[TABLE.columns[::-1]].to_csv(index=False),
     "index column": TABLE.to_csv(),
     "empty rows": joined(HEADER, "", *LINES[:40], ",,,,,,,", " ", *LINES[40:], "", ""),
+    "a row of units, none of them known": joined(HEADER, ",-,-,,-,-,-,", *LINES),
     "rows of commas": joined(HEADER, *LINES, ",,,,,,,"),
     "joined files": joined(HEADER, *LINES[:40], HEADER, *LINES[40:]),
     "trailing separator": joined(HEADER, *(line + "," for line in LINES)),
@@ -147,6 +148,12 @@ def test_a_pipe_gives_the_rows_of_the_file(pack):
     os.close(into)
     np.testing.assert_array_equal(read(f"/dev/fd/{out}"), EXPECTED)
     os.close(out)
+
+
+def test_a_link_back_to_the_folder_repeats_no_rows(tmp_path):
+    (tmp_path / "t.csv").write_text(CLEAN)
+    (tmp_path / "latest").symlink_to(tmp_path)
+    np.testing.assert_array_equal(read(tmp_path), EXPECTED)
 
 
 def test_an_encoding_can_be_named(tmp_path):
@@ -267,3 +274,21 @@ def test_any_numbers_come_back_as_written(tmp_path_factory, rows, delimiter):
     )
     with np.errstate(over="ignore"):
         np.testing.assert_array_equal(found, np.array(rows, np.float64).astype(np.float32))
+
+
+@given(
+    st.lists(st.tuples(st.text('a ,"\n', max_size=4), st.sampled_from([3, 3, 3, 3, 3, 2, 4])), min_size=1),
+    st.integers(5, 200),
+)
+def test_rows_are_read_whole_or_refused_wherever_the_blocks_fall(tmp_path_factory, notes_and_widths, size):
+    text, path = io.StringIO(), tmp_path_factory.getbasetemp() / "notes.csv"
+    rows = [[n, note, -n, 1][:width] for n, (note, width) in enumerate([("", 3)] * 120 + notes_and_widths)]
+    csv.writer(text).writerows([("a", "note", "b"), *rows])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(text_table, "_BLOCK_BYTES", 4 * size)
+        if all(len(row) == 3 for row in rows):
+            found = read(path, text.getvalue(), [Column("a"), Column("b")])
+            assert found.tolist() == [[n, -n] for n in range(len(rows))]
+        else:
+            with pytest.raises(EdgeIdsError, match=r"2 of 3 cells|4 cells under a header of 3"):
+                read(path, text.getvalue(), [Column("a")])
