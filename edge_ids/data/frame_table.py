@@ -91,7 +91,11 @@ def _from_pandas(column: Any) -> pl.Series:
         is_plain = isinstance(column.dtype, np.dtype)
         return pl.Series(column.to_numpy() if is_plain else column.to_numpy(np.float64, na_value=np.nan))
     cells = zip(column.tolist(), column.isna().tolist(), strict=True)
-    return pl.Series([None if is_missing else str(cell) for cell, is_missing in cells], dtype=pl.String)
+    return pl.Series([None if is_missing else _text(cell) for cell, is_missing in cells], dtype=pl.String)
+
+
+def _text(cell: Any) -> str:
+    return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
 
 
 @contextmanager

@@ -44,7 +44,7 @@ def find_layout(name: str, lines: Sequence[str], is_all: bool) -> Layout | None:
     """From a file's first lines. None if it takes more of them, which is never so once `is_all`."""
     first = next((line.strip() for line in lines if line.strip() and not line.startswith("%")), "")
     if first.lower().startswith("@relation"):
-        layout = _arff(lines)
+        layout = _arff(name, lines)
     elif first.startswith(("#separator", "#fields")):
         layout = _zeek(lines)
     elif first.startswith(('{"', "[{")) or first in ("{", "["):
@@ -62,13 +62,16 @@ def clean_name(cell: str) -> str:
     return printable(re.sub(r"\s", " ", name[1:-1] if re.fullmatch("'.*'", name) else name))
 
 
-def _arff(lines: Sequence[str]) -> Layout | None:
+def _arff(name: str, lines: Sequence[str]) -> Layout | None:
     header = []
     for number, line in enumerate(lines, 1):
         if found := _ATTRIBUTE.match(line):
             header.append(clean_name("".join(found.groups(""))))
         elif line.strip().lower() == "@data" and header:
-            return Layout(header, number, quote="'", comment="%")
+            rows = "".join(row for row in lines[number:] if not row.startswith("%"))
+            if rows.lstrip().startswith("{"):
+                raise EdgeIdsError(f"{name} is sparse ARFF. Save it with every cell, as ARFF or CSV")
+            return Layout(header, number, quote='"' if '"' in rows and "'" not in rows else "'", comment="%")
     return None
 
 
@@ -103,14 +106,16 @@ def _delimited(name: str, lines: Sequence[str], is_all: bool) -> Layout | None:
     header = [clean_name(cell) for cell in cells]
     while header and not header[-1]:
         header.pop()
+    named: Sequence[int] = range(len(header))
     if _is_numbered(header):  # as pandas saves a table that it read without a header
         index = header[:1] if not header[0] else []
-        known = published_header(below[0][len(index) :]) if below else None
-        header = index + known if known else header
-    elif not header or _is_data(cells, below):
+        if below and (known := published_header(below[0][len(index) :])):
+            return Layout(index + known, lines_to_data, delimiter)
+        named = [position for position in named if not _NUMBER.fullmatch(header[position])]
+    if not header or _is_data(cells, below, named):
         raise EdgeIdsError(
-            f"{name} has no header line: line {lines_before + 1} holds data. "
-            "Add a line above it that names the columns"
+            f"{name} has no header line: line {lines_before + 1} holds data. Add a line above it that names "
+            "the columns, with the label column as `label`"
         )
     is_regular = 2 * count > len(rows) > 1 and any(_NUMBER.fullmatch(c) for row in below for c in row)
     return Layout(header, lines_to_data, delimiter, is_regular=is_regular, glue=glue)
@@ -138,20 +143,13 @@ def _is_numbered(header: Sequence[str]) -> bool:
     return len(numbers) > 2 and numbers in counts
 
 
-def _is_data(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """Whether a line is like those below it: it has numbers where they do, or words that they repeat."""
-    if {"label", "class"} & set(map(name_key, cells)):
-        return False
+def _is_data(cells: Sequence[str], below: Sequence[Sequence[str]], positions: Sequence[int]) -> bool:
+    """Whether these cells are like those below: numbers above numbers, or words that come again."""
     keys = list(map(name_key, cells))
+    if {"label", "class"} & set(keys):
+        return False
     others = [row for row in below if len(row) == len(cells) and list(map(name_key, row)) != keys]
-    alike = [
-        bool(_NUMBER.fullmatch(cell)) or any(row[position] == cell for row in others)
-        for position, cell in enumerate(cells)
-        if cell
-    ]
-    numeric = [
-        bool(_NUMBER.fullmatch(cell))
-        for position, cell in enumerate(cells)
-        if cell and any(_NUMBER.fullmatch(row[position]) for row in others)
-    ]
+    is_number = {p: bool(_NUMBER.fullmatch(cells[p])) for p in positions if cells[p]}
+    alike = [is_number[p] or any(row[p] == cells[p] for row in others) for p in is_number]
+    numeric = [is_number[p] for p in is_number if any(_NUMBER.fullmatch(row[p]) for row in others)]
     return 2 * sum(alike) > len(alike) or 2 * sum(numeric) > len(numeric)

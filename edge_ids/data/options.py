@@ -29,8 +29,8 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.classes not in CLASS_LEVELS:
             raise UsageError(f"classes must be one of {', '.join(CLASS_LEVELS)}, not {self.classes!r}")
-        if self.max_rows is not None and self.max_rows < 1:
-            raise UsageError(f"max_rows must be at least 1, not {self.max_rows}")
+        if self.max_rows is not None and self.max_rows < 2:
+            raise UsageError(f"max_rows must be at least 2, not {self.max_rows}")
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError:

@@ -7,7 +7,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,7 +41,7 @@ class Source:
 
 def find_sources(data: Data) -> list[Source]:
     """In the order given. A folder stands for the tables and captures in and below it, by name."""
-    is_single = isinstance(data, str | os.PathLike) or not isinstance(data, Iterable) or _is_frame(data)
+    is_single = not isinstance(data, Sequence | Iterator | Set) or isinstance(data, str)
     sources = [source for item in ([data] if is_single else data) for source in _sources_of(item)]
     if not sources:
         raise UsageError("no data was given")

@@ -13,6 +13,7 @@ from edge_ids.runtime.errors import EdgeIdsError, printable
 
 _SPACING = re.compile(r"[\s_]+")
 _WHOLE_DECIMAL = re.compile(r"^(-?\d+)[.,]0+$")
+_BYTES = re.compile(r"^b'(.*)'$")  # SciPy reads ARFF's text as bytes, and copies were saved so
 _NAMES_SHOWN = 8
 _MISSING = (
     *("", "nan", "na", "n/a", "<na>", "nat", "null", "none", "?"),
@@ -41,7 +42,7 @@ def name_words(name: str) -> list[str]:
 def value_key(value: object) -> str:
     """What two spellings of one category or label have in common: `TCP ` is `tcp`, and `1.0` is `1`."""
     text = " ".join(unicodedata.normalize("NFKC", str(value)).casefold().split())
-    return _WHOLE_DECIMAL.sub(r"\1", text)
+    return _WHOLE_DECIMAL.sub(r"\1", _BYTES.sub(r"\1", text))
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ def table(*labels, column="label"):
         ((3, 0, 1), "3", [0, 1, 1]),
         ((-1, 1), "-1", [0, 1]),
         (("Attack free", "attack"), "attack free", [0, 1]),
+        ((b"normal", "b'normal'", b"anomaly"), None, [0, 0, 1]),
         (("-", "scan"), "-", [0, 1]),
         (("normal", "Unknown", "scan"), None, [0, 1]),
     ],

@@ -237,6 +237,9 @@ def test_a_row_with_only_its_id_still_counts(tmp_path):
         (CLEAN.replace("rate", "pace"), "lacks 1 of the 6 columns needed: rate"),
         ("", "is empty"),
         (joined(*LINES), "has no header line: line 1 holds data"),
+        ("0,1,2,ok\n5,1,7,bad\n5,1,8,ok\n", "has no header line"),
+        ("tcp,http,ok\nudp,dns,bad\ntcp,http,bad\n", "has no header line"),
+        ("@relation r\n@attribute a real\n@data\n{0 1}\n", "is sparse ARFF"),
         # In each of these, the file as a whole has the right count of commas.
         (joined(HEADER, "1,2,3,tcp,4,5,x", '1,2,3,tcp,4,5,0,"a,b"', *LINES), "line 2, .* 7 of 8 cells"),
         (joined(HEADER, *LINES, '1,2,3,tcp,4,5,"a,b"'), "line 152, .* 7 of 8 cells"),
