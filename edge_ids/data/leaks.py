@@ -98,7 +98,7 @@ def reason_by_numbers(name: str, first: np.ndarray, sample: np.ndarray) -> str |
     if _steps_evenly(first) or _never_repeats(first) or (is_exact and _never_repeats(sample)):
         return _COUNTER
     if not is_exact and len(np.unique(sample)) < min(16, len(np.unique(first)) / 2):
-        return f"its values differ only past float32's seven digits; subtract {first.min():.0f} to use it"
+        return "its values differ only past float32's seven digits; subtract their offset to use it"
     return None
 
 

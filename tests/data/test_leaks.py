@@ -121,7 +121,7 @@ def test_a_stray_address_never_becomes_a_category():
 
 def test_whole_numbers_that_float32_cannot_tell_apart_are_named():
     data = load(TABLE.assign(offset=2**40 + RANDOM.integers(0, 100, COUNT)))
-    assert f"subtract {2**40} to use it" in data.origin.left_out["offset"]
+    assert "subtract their offset" in data.origin.left_out["offset"]
 
 
 def test_a_column_that_nearly_decides_the_label_is_named(notes):
