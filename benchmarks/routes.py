@@ -12,7 +12,7 @@ import numpy as np
 
 from edge_ids.runtime.detector import Detector
 from edge_ids.runtime.encoder import BinEncoder
-from edge_ids.runtime.litert import tensor_view
+from edge_ids.runtime.backends.litert import tensor_view
 from edge_ids.runtime.manifest import read_manifest
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edge_ids.model.cache import cached
 from edge_ids.model.folder import ModelFolder
-from edge_ids.model.framework import keras, native_output_hidden, tf
+from edge_ids.frontends.framework import keras, native_output_hidden, tf
 from edge_ids.model.reference import load_network
 from edge_ids.runtime.encoder import BinEncoder
 

@@ -2,18 +2,27 @@
 
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from edge_ids.runtime.detector import Detector
-    from edge_ids.runtime.errors import EdgeIdsError
+from edge_ids import host_backends
+from edge_ids.runtime.errors import EdgeIdsError
+from edge_ids.runtime.version import VERSION
 
-__all__ = ["Detector", "EdgeIdsError"]
-__version__ = "0.1.0"
+if TYPE_CHECKING:
+    from edge_ids.api import Detector, bench, export, import_model, synth, train
+
+__all__ = ["Detector", "EdgeIdsError", "bench", "export", "import_model", "synth", "train"]
+__version__ = VERSION
+
+host_backends.register()
 
 
 def __getattr__(name: str) -> Any:
     # Resolved on first use, so that `edge-ids --help` does not wait for NumPy.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from edge_ids.runtime import detector
+    from edge_ids import api
 
-    return getattr(detector, name)
+    return getattr(api, name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -13,4 +13,6 @@ if python.exists() and (environment / "pyvenv.cfg").exists() and not environment
 if not all(map(importlib.util.find_spec, ("click", "numpy"))):
     sys.exit(f"Error: click and NumPy are not installed. Run: sh {program.with_name('install.sh')}")
 
-importlib.import_module("edge_ids.cli.main").main()
+from edge_ids.cli.device.main import main  # noqa: E402 (only now is click sure to be there)
+
+main()

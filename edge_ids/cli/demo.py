@@ -6,8 +6,9 @@ from pathlib import Path
 
 import click
 
-from edge_ids.cli.device.options import BUILD, out_option
+from edge_ids.cli.device.options import out_option
 from edge_ids.runtime.errors import EdgeIdsError
+from edge_ids.runtime.places import BUILD
 
 _MARKER = "GENERATED.txt"
 _NOTICE = "All of this traffic is generated. Its figures show that the steps work, and no more."

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from edge_ids.cli.device.options import BUILD, PATH, benign_option, label_option, out_option
+from edge_ids.cli.device.options import PATH, out_option, reading_options
+from edge_ids.runtime.places import BUILD
 
 
 def _names(_context: click.Context, _parameter: click.Parameter, text: str | None) -> list[str]:
@@ -55,33 +56,21 @@ def _names(_context: click.Context, _parameter: click.Parameter, text: str | Non
     default=0.5,
     help="The score above which it flags a row.",
 )
-@label_option
-@benign_option
+@reading_options
 @out_option(BUILD / "model", "The model folder to write.")
 def command(
     file: Path, more_data: tuple[Path, ...], data: tuple[Path, ...], out: Path, **stated: Any
 ) -> None:
     """Make a model folder from your own .keras or .h5 file."""
+    from edge_ids.api import import_model
     from edge_ids.report.tables import percent
-    from edge_ids.runtime.publish import publish
 
-    if stated["scaling"] not in ("none", "minmax", "standard") and not Path(stated["scaling"]).is_file():
-        raise click.BadParameter(
-            f"{stated['scaling']!r} is not none, minmax, standard or a file", param_hint="--scaling"
-        )
-    with publish(out, "model") as draft:
-        from edge_ids.frontends.importer import Preparation, import_model
-        from edge_ids.targets.tflite.quick import prepare
-
-        manifest = import_model(file, [*data, *more_data], Preparation(**stated), draft)
-    prepare(out, manifest)
-    account = manifest.training
-    accuracy = account["validation_accuracy"]
+    quality = import_model(file, [*data, *more_data], out=out, **stated).quality
     click.echo(
-        f"Wrote {out}. On {account['validation_rows']:,} rows of the data, kept for validation: "
-        f"accuracy {percent(accuracy)}, FPR {percent(account['validation_fpr'])}."
+        f"Wrote {out}. On {quality['rows']:,} rows of its training data, which flatter it: "
+        f"accuracy {percent(quality['accuracy'])}, FPR {percent(quality['fpr'])}."
     )
-    if accuracy < 0.8:
+    if quality["accuracy"] < 0.8:
         click.echo(
             "If it did better in training, check --scaling, --text, --features and --outputs.", err=True
         )

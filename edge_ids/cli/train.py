@@ -6,17 +6,16 @@ from typing import Any
 import click
 
 from edge_ids.cli.device.options import (
-    BUILD,
     PATH,
     RATE,
-    benign_option,
     data_argument,
-    label_option,
     out_option,
     plots_option,
+    reading_options,
     seed_option,
 )
-from edge_ids.training.settings import BALANCING, EPOCHS, SCALINGS, Settings
+from edge_ids.runtime.places import BUILD
+from edge_ids.training.settings import BALANCING, EPOCHS, SCALINGS
 
 
 @click.command("train")
@@ -28,10 +27,12 @@ from edge_ids.training.settings import BALANCING, EPOCHS, SCALINGS, Settings
     default="binary",
     help="What to tell apart.",
 )
-@label_option
-@benign_option
+@reading_options
 @click.option(
-    "--max-fpr", type=RATE, default=0.01, help="The share of benign validation rows that may be flagged."
+    "--max-fpr",
+    type=RATE,
+    default=0.01,
+    help="The largest share of benign validation rows that may be flagged.",
 )
 @click.option(
     "--teacher", type=PATH, metavar="DIR", help="Distil this model in place of gradient-boosted trees."
@@ -54,60 +55,20 @@ from edge_ids.training.settings import BALANCING, EPOCHS, SCALINGS, Settings
 @click.option("--baselines", is_flag=True, help="Also score a decision tree and a random forest.")
 @plots_option
 @out_option(BUILD / "model", "The model folder to write.")
-def command(
-    data: tuple[Path, ...],
-    classes: str,
-    label: str | None,
-    benign: str | None,
-    keep: tuple[str, ...],
-    drop: tuple[str, ...],
-    max_rows: int | None,
-    window: int,
-    baselines: bool,
-    plots: Path | None,
-    out: Path,
-    **choices: Any,
-) -> None:
+def command(data: tuple[Path, ...], out: Path, **options: Any) -> None:
     """Train a detector on labelled tables, or on folders of captures.
 
     A capture's class is its folder's name, as in captures/benign/. Benign captures alone are enough.
     """
-    from edge_ids.data.labelled import split
-    from edge_ids.data.labels import Labeller
-    from edge_ids.data.loading import load_tables
-    from edge_ids.harness.evaluation import are_captures
-    from edge_ids.runtime.detector import Detector
-    from edge_ids.runtime.manifest import read_manifest
-    from edge_ids.runtime.publish import publish
-    from edge_ids.targets.tflite.quick import prepare
+    from edge_ids.api import train
+    from edge_ids.report.tables import as_text, percent, quality_table
 
-    settings = Settings(**choices)
-    with publish(out, "model") as draft:
-        if are_captures(data):
-            from edge_ids.training.captures import load_split
-
-            training, validation = load_split(data, classes, settings.seed, window, benign)
-        else:
-            tables = load_tables(
-                data,
-                classes,
-                Labeller(label, benign),
-                keep=keep,
-                drop=drop,
-                max_rows=max_rows,
-                seed=settings.seed,
-                taught=read_manifest(settings.teacher).columns if settings.teacher else (),
-            )
-            training, validation = split(tables, settings.seed)
-
-        from edge_ids.cli.train_summary import show_validation
-        from edge_ids.training.saving import train_model  # TensorFlow loads only once the data is good
-
-        # Loaded now, since --out may be the teacher's own folder.
-        teacher = Detector.load(settings.teacher, quick=True) if settings.teacher else None
-        manifest = train_model(training, validation, settings, draft)
-    prepare(out, manifest)
-    click.echo(
-        f"Wrote {out}, with a threshold of {manifest.threshold:.3g}. On the validation rows:", err=True
-    )
-    show_validation(out, training if baselines else None, teacher, settings, plots)
+    model = train(data, out=out, **options)
+    click.echo(f"Wrote {out}, with a threshold of {model.threshold:.3g}. On the validation rows:", err=True)
+    click.echo(as_text(quality_table({options["arch"]: model.quality, **model.others})))
+    if model.teacher_agreement:
+        click.echo(
+            f"It agrees with the teacher on {percent(model.teacher_agreement.share)} of these rows. "
+            f"To allow it the teacher's FPR, train with --max-fpr {model.others['teacher']['fpr']:.3g}",
+            err=True,
+        )

@@ -20,7 +20,6 @@ from edge_ids.data.sources import Source, find_sources, report_skipped, short_na
 from edge_ids.runtime.columns import locate, source_columns
 from edge_ids.runtime.errors import EdgeIdsError, UsageError, printable
 from edge_ids.runtime.manifest import BINARY_CLASSES, Manifest
-from edge_ids.runtime.origin import DataOrigin
 from edge_ids.sensor.capture import read_leniently
 from edge_ids.sensor.decode import Tally
 from edge_ids.sensor.windows import Windower
@@ -50,7 +49,7 @@ def open_rows(
     Every header is checked before this returns. A pipe's rows are handed over as they arrive.
     """
     options = options or ReadOptions()
-    labeller = Labeller(options, _trained_on(manifest))
+    labeller = Labeller(options, manifest.training.data)
     parts = _open(find_sources(data), manifest, options, labeller, labels, labels)
 
     def blocks() -> Iterator[Rows]:
@@ -90,7 +89,7 @@ def sample_rows(
 def benign_rows(data: Data, manifest: Manifest, options: ReadOptions | None = None) -> Iterator[np.ndarray]:
     """Rows that the user says are benign, less those that a table labels as attacks."""
     options = options or ReadOptions()
-    labeller = Labeller(options, _trained_on(manifest))
+    labeller = Labeller(options, manifest.training.data)
     for part in _open(find_sources(data), manifest, options, labeller, "optional", "ignored"):
         attacks, benign, name = 0, 0, ""
         for block in part:
@@ -102,11 +101,6 @@ def benign_rows(data: Data, manifest: Manifest, options: ReadOptions | None = No
         if attacks:
             log.info("%s: left out %s rows that are labelled as attacks", name, f"{attacks:,}")
     labeller.finish()
-
-
-def _trained_on(manifest: Manifest) -> DataOrigin:
-    training = manifest.training
-    return DataOrigin.from_json(training) if isinstance(training, dict) else training.data
 
 
 def _open(

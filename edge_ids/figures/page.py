@@ -7,10 +7,10 @@ from pathlib import Path
 import jinja2
 from matplotlib.figure import Figure
 
-from edge_ids import __version__
 from edge_ids.figures import plots
 from edge_ids.report import summary
 from edge_ids.report.results import Result
+from edge_ids.runtime.version import VERSION
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
@@ -19,11 +19,13 @@ _TEMPLATES = jinja2.Environment(
 
 def write_page(folder: Path, results: Sequence[Result]) -> None:
     named = dict(zip(summary.names(results), results, strict=True))
-    qualities = {name: result["quality"] for name, result in named.items() if result["quality"]}
+    qualities = {name: result.quality for name, result in named.items() if result.quality}
     figures: dict[str, dict[str, Figure]] = {"Overview": {}, "Quality": {}}
-    if any(result["rows_per_s"] for result in results):
-        latencies = {name: (result["latency_us"] or {}).get("p50") for name, result in named.items()}
-        throughputs = {name: result["rows_per_s"] for name, result in named.items()}
+    if any(result.rows_per_s for result in results):
+        latencies = {
+            name: result.latency_us.p50 if result.latency_us else None for name, result in named.items()
+        }
+        throughputs = {name: result.rows_per_s for name, result in named.items()}
         figures["Overview"] = {
             "Latency": plots.bars(latencies, "Latency of one row, µs (median; shorter is better)"),
             "Throughput": plots.bars(throughputs, "Rows a second (longer is better)"),
@@ -31,7 +33,7 @@ def write_page(folder: Path, results: Sequence[Result]) -> None:
     if curves := {name: quality for name, quality in qualities.items() if quality["roc"]}:
         figures["Quality"]["ROC curves"] = plots.roc_curves(curves)
     page = _TEMPLATES.get_template("page.html").render(
-        version=__version__,
+        version=VERSION,
         subject=summary.subject(results),
         overview=summary.overview(results),
         notes=summary.notes(results),

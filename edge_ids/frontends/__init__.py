@@ -1,1 +1,1 @@
-"""Users' own models, made into graphs and model folders."""
+"""Reading a framework's model into a graph, and running it as the CPU reference."""

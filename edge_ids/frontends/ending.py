@@ -1,23 +1,18 @@
-"""Giving a user's network the input and the logits that every model folder has."""
+"""From the input and outputs that a user's network has to the ones that every graph has."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from edge_ids.frontends.keras_reader import read_network
 from edge_ids.ir import graph
-from edge_ids.model.framework import keras
+from edge_ids.ir.graph import Node
 from edge_ids.runtime.errors import EdgeIdsError
+from edge_ids.runtime.manifest import ReferenceDetails
 
 
-def row_width(network: Any) -> int:
+def row_width(output: Node) -> int:
     """The number of inputs that it takes from one row."""
-    shape = tuple(network.inputs[0].shape[1:])
-    if len(shape) not in (1, 2) or not all(shape):
-        raise EdgeIdsError(
-            f"the model takes inputs {['n', *shape]}; it must take [n, F], [n, F, 1] or [n, "
-            "1, F] with a fixed F"
-        )
+    shape = next(graph.walk(output)).shape
     if len(shape) == 2 and min(shape) > 1:
         raise EdgeIdsError(
             f"the model takes windows of {shape[0]} rows of {shape[1]} features. Such a verdict depends on a "
@@ -27,56 +22,46 @@ def row_width(network: Any) -> int:
     return max(shape)
 
 
-def output_count(network: Any) -> int:
-    shape = tuple(network.outputs[0].shape[1:])
-    if len(shape) > 1 and min(shape) > 1:
+def output_count(output: Node) -> int:
+    if len(output.shape) > 1 and min(output.shape) > 1:
         raise EdgeIdsError(
-            f"the model gives {list(shape)} values for a row; it must give one score, or one for each class"
+            f"the model gives {list(output.shape)} values for a row; it must give one score, or one for each class"
         )
-    return max(shape)
+    return max(output.shape)
 
 
-def as_reference(network: Any, benign_output: int | None) -> Any:
-    """Rows [n, F, 1] to one attack logit, or with three classes or more, to their logits with benign first.
+def ending_in_logits(output: Node, benign_output: int | None) -> tuple[Node, ReferenceDetails]:
+    """The graph with one attack logit, or with three classes or more, their logits with benign first.
 
     `benign_output` is None where the only output scores attacks.
     """
-    last = read_network(network)
-    last = last.inputs[0] if isinstance(last, graph.Reshape) else last
-    count = output_count(network)
-    rows = keras.Input((row_width(network), 1), name="rows")
-    if isinstance(last, graph.Activation) and last.kind in ("sigmoid", "softmax") and last.shape[-1] == count:
+    count, details = output_count(output), ReferenceDetails(benign_output=benign_output)
+    last = output.inputs[0] if isinstance(output, graph.Reshape) else output
+    if isinstance(last, graph.Activation):
+        if last.kind not in ("sigmoid", "softmax") or last.shape[-1] != count:
+            raise EdgeIdsError(
+                f"the model ends in {last.kind}; it must end in a sigmoid, a softmax or logits"
+            )
         if (last.kind, count) == ("softmax", 1):
             raise EdgeIdsError("the model ends in a softmax over one output, which is always 1")
-        network = _without_activation(network, last.name)
-    elif isinstance(last, graph.Activation):
-        raise EdgeIdsError(f"the model ends in {last.kind}; it must end in a sigmoid, a softmax or logits")
-    as_trained = keras.layers.Reshape(network.inputs[0].shape[1:], name="as_trained")(rows)
-    logits = keras.layers.Flatten(name="outputs")(network(as_trained))
+        details, last = replace(details, ending=last.kind), last.inputs[0]
+    flat = last if last.shape == (count,) else graph.Reshape(last.name, [last], (count,))
+    matrix = _arrangement(count, benign_output)
+    return graph.Linear(last.name, [flat], matrix.shape[1:], matrix[None], np.zeros(matrix.shape[1])), details
+
+
+def to_logits(outputs: np.ndarray, details: ReferenceDetails) -> np.ndarray:
+    """The graph's logits from the source file's outputs, as far as those have not saturated."""
+    if details.ending != "logits":
+        chances = outputs.astype(np.float64).clip(1e-45, 1 - 2.0**-25)
+        outputs = np.log(chances) - (np.log1p(-chances) if details.ending == "sigmoid" else 0)
+    if details.benign_output is not None:
+        outputs = outputs @ _arrangement(outputs.shape[1], details.benign_output)
+    return np.asarray(outputs, np.float32)
+
+
+def _arrangement(count: int, benign_output: int | None) -> np.ndarray:
+    is_benign = np.arange(count) == benign_output
     if count > 2:
-        arrangement = np.eye(count)[:, np.argsort(np.arange(count) != benign_output, kind="stable")]
-    else:
-        arrangement = np.where(np.arange(count) == benign_output, -1, 1)[:, None]
-    arrange = keras.layers.Dense(arrangement.shape[1], use_bias=False, name="arranged_logits")
-    reference = keras.Model(rows, arrange(logits), name="imported")
-    arrange.set_weights([arrangement])
-    return reference
-
-
-def _without_activation(network: Any, name: str) -> Any:
-    def clone(layer: Any) -> Any:
-        if layer.name != name:
-            return layer.from_config(layer.get_config())
-        if "activation" not in layer.get_config():
-            return keras.layers.Identity(name=name)
-        return layer.from_config({**layer.get_config(), "activation": "linear"})
-
-    def call(layer: Any, *inputs: Any, **options: Any) -> Any:
-        return layer(*inputs, **({} if layer.name == name else options))
-
-    is_sequential = isinstance(network, keras.Sequential)
-    copy = keras.models.clone_model(
-        network, clone_function=clone, recursive=True, **({} if is_sequential else {"call_function": call})
-    )
-    copy.set_weights(network.get_weights())
-    return copy
+        return np.eye(count)[:, np.argsort(~is_benign, kind="stable")]
+    return np.where(is_benign, -1.0, 1.0)[:, None]

@@ -14,8 +14,8 @@ from typing import Any
 
 import h5py
 
+from edge_ids.frontends.framework import keras
 from edge_ids.frontends.keras_reader import ACTIVATIONS, READERS, unsupported
-from edge_ids.model.framework import keras
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.limits import MAX_MODEL_BYTES, require_at_most
 

@@ -8,22 +8,14 @@ import numpy as np
 
 from edge_ids.ir import graph
 from edge_ids.ir.graph import Node, Shape, Window
+from edge_ids.ir.ops import FUNCTIONS
 from edge_ids.runtime.errors import EdgeIdsError
 
+# Keras' names for them are ours too: each but softmax is a row of ir.ops.FUNCTIONS.
 ACTIVATIONS = (
-    "relu",
-    "relu6",
-    "leaky_relu",
-    "elu",
-    "selu",
-    "gelu",
-    "silu",
-    "sigmoid",
-    "hard_sigmoid",
-    "tanh",
-    "softmax",
+    *("relu", "relu6", "leaky_relu", "elu", "selu", "gelu", "silu"),
+    *("sigmoid", "hard_sigmoid", "tanh", "softmax"),
 )
-_DEFAULT_ALPHAS = {"leaky_relu": 0.2, "elu": 1.0}
 
 Reader = Callable[..., Node]  # of the layer, its input nodes and the shape of its output
 READERS: dict[str, Reader] = {}
@@ -31,7 +23,12 @@ READERS: dict[str, Reader] = {}
 
 def read_network(network: Any) -> Node:
     """The output node of a functional or sequential model with one input and one output."""
-    return _read_model(network, [graph.Input("input", [], tuple(network.inputs[0].shape[1:]))], ())
+    shape = tuple(network.inputs[0].shape[1:])
+    if len(shape) not in (1, 2) or not all(shape):
+        raise EdgeIdsError(
+            f"the model takes inputs {['n', *shape]}; it must take [n, F], [n, F, 1] or [n, 1, F] with a fixed F"
+        )
+    return _read_model(network, [graph.Input("input", [], shape)], ())
 
 
 def unsupported(layer_name: str, what: str) -> EdgeIdsError:
@@ -98,7 +95,9 @@ def _activated(layer: Any, node: Node) -> Node:
     return (
         node
         if name == "linear"
-        else graph.Activation(layer.name, [node], node.shape, name, _DEFAULT_ALPHAS.get(name, 0))
+        else graph.Activation(
+            layer.name, [node], node.shape, name, FUNCTIONS[name].alpha if name in FUNCTIONS else 0
+        )
     )
 
 

@@ -9,6 +9,8 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
+from edge_ids.report.results import Machine
+
 _ROOT = Path("/")
 _THROTTLED_NOW = 0xF  # under-voltage, frequency capped, throttled, soft temperature limit
 _THROTTLED_SINCE_BOOT = 0xF << 16
@@ -26,16 +28,16 @@ def _field(path: str, pattern: str) -> str | None:
     return found[1] if found else None
 
 
-def describe_machine() -> dict[str, Any]:
-    return {
-        "board": _read("proc/device-tree/model") or None,
-        "cpu": _field("proc/cpuinfo", r"^model name\s*: (.*)") or platform.machine(),
-        "cores": os.cpu_count(),
-        "architecture": f"{platform.machine()}, {8 * struct.calcsize('P')}-bit",
-        "os": _field("etc/os-release", r'^PRETTY_NAME="?([^"\n]*)') or platform.platform(),
-        "python": platform.python_version(),
-        "governor": _read("sys/devices/system/cpu/cpu0/cpufreq/scaling_governor") or None,
-    }
+def describe_machine() -> Machine:
+    return Machine(
+        board=_read("proc/device-tree/model") or None,
+        cpu=_field("proc/cpuinfo", r"^model name\s*: (.*)") or platform.machine(),
+        cores=os.cpu_count(),
+        architecture=f"{platform.machine()}, {8 * struct.calcsize('P')}-bit",
+        os=_field("etc/os-release", r'^PRETTY_NAME="?([^"\n]*)') or platform.platform(),
+        python=platform.python_version(),
+        governor=_read("sys/devices/system/cpu/cpu0/cpufreq/scaling_governor") or None,
+    )
 
 
 def is_raspberry_pi() -> bool:

@@ -1,19 +1,26 @@
 """Measuring one model folder or bundle, in a process of its own."""
 
-import json
 import os
+import pickle
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from edge_ids.harness import machine
+from edge_ids.report.fit import Fit
+from edge_ids.report.results import Latency, read_fit
 from edge_ids.runtime.detector import Detector
+from edge_ids.runtime.errors import EdgeIdsError
+from edge_ids.runtime.scoring import Findings
 
 BATCH_ROWS = 256
 _ALL_CORES_BATCH_ROWS = 4096  # threads need longer calls, to spend their time outside Python
@@ -21,36 +28,57 @@ _TIMED_ROWS = 8192
 _SECONDS = 1.0  # for each figure
 _MOST_CALLS = 20_000
 
-_NO_SPEED: dict[str, Any] = dict.fromkeys(
-    (
-        "latency_us",
-        "rows_per_s",
-        "rows_per_s_all_cores",
-        "batch_rows",
-        "load_s",
-        "peak_memory_mb",
-        "throttled",
-    )
+_SPEED = (
+    "latency_us",
+    "rows_per_s",
+    "rows_per_s_all_cores",
+    "batch_rows",
+    "load_s",
+    "peak_memory_mb",
+    "throttled",
+)
+# Unlike multiprocessing, this does not run the caller's own script a second time.
+_START = (
+    "import sys; sys.path[:] = sys.argv[2:]; from edge_ids.harness.measure import _serve; _serve(sys.argv[1])"
 )
 
-
-class Measured(NamedTuple):
-    figures: dict[str, Any]
-    verdicts: np.ndarray
-    attacks: np.ndarray  # the likeliest attack class, whatever the verdict
-    margins: np.ndarray
+Measured = tuple[dict[str, Any], Findings]  # the figures are fields of a Result
 
 
-def measure(folder: Path, rows_file: Path, emulated: bool, profile: bool) -> Measured:
-    os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1")  # as for every target
+def measure_apart(folder: Path, rows: np.ndarray, emulated: bool, profile: bool) -> Measured:
+    """In a process of its own, so that start-up time and memory are this target's alone."""
+    with tempfile.TemporaryDirectory() as scratch:
+        np.save(Path(scratch, "rows.npy"), rows)
+        (letter := Path(scratch, "letter")).write_bytes(pickle.dumps((folder, emulated, profile)))
+        threads = {"TF_NUM_INTRAOP_THREADS": "1", "TF_NUM_INTEROP_THREADS": "1"}  # as for every target
+        if subprocess.run(
+            [sys.executable, "-c", _START, letter, *sys.path], env=os.environ | threads
+        ).returncode:
+            raise EdgeIdsError(f"the process that measures {folder} died. Is there enough memory?")
+        answer: Measured | Exception = pickle.loads(letter.read_bytes())
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
+
+
+def _serve(name: str) -> None:
+    letter = Path(name)
+    folder, *options = pickle.loads(letter.read_bytes())
+    try:
+        answer: Any = measure(folder, np.load(letter.with_name("rows.npy"), mmap_mode="r"), *options)
+    except (EdgeIdsError, OSError) as error:
+        answer = error
+    letter.write_bytes(pickle.dumps(answer))
+
+
+def measure(folder: Path, rows: np.ndarray, emulated: bool, profile: bool) -> Measured:
     before, start = machine.read_condition(), time.perf_counter()
-    detector = Detector.load(folder)
+    detector = Detector.load(folder, quick=False)
     load_s = time.perf_counter() - start
-    rows = np.load(rows_file, mmap_mode="r")
     backend, manifest = detector.backend, detector.manifest
-    on_a_pi = manifest.backend == "litert" and machine.is_raspberry_pi()
-    figures = {"basis": "device" if on_a_pi else backend.basis, "runtime": backend.runtime, **_NO_SPEED}
-    fit = json.loads((folder / "fit.json").read_bytes()) if "fit.json" in manifest.files else None
+    on_a_pi, fit = manifest.backend == "litert" and machine.is_raspberry_pi(), read_fit(folder, manifest)
+    figures: dict[str, Any] = dict.fromkeys(_SPEED)
+    figures.update(basis="device" if on_a_pi else backend.basis, runtime=backend.runtime, fit=fit)
     if emulated:
         figures["basis"] = "emulated"
     elif fit and backend.basis != "device":
@@ -64,23 +92,18 @@ def measure(folder: Path, rows_file: Path, emulated: bool, profile: bool) -> Mea
         figures.update(
             condition={"before": before, "after": after}, throttled=machine.was_throttled(before, after)
         )
-    if fit:
-        figures["fit"] = fit
-    if profile:
-        figures["multiply_adds"] = manifest.details.get("multiply_adds")
-    # The verdicts come from `flag`, which is what was timed.
-    margins, attacks, verdicts = backend.infer_and_flag(np.asarray(rows), manifest.cut)
-    return Measured(figures, verdicts, attacks, margins)
+    return figures, detector.classify(np.asarray(rows))
 
 
-def _simulated_speed(fit: dict[str, Any]) -> dict[str, Any]:
+def _simulated_speed(fit: Fit) -> dict[str, Any]:
     """From counted cycles alone: the time that a simulation takes says nothing about an FPGA."""
-    if not fit.get("cycles_per_row"):
+    if not fit.cycles_per_row or not fit.latency_cycles:
         return {}
+    latency = Latency(*[fit.latency_cycles / fit.clock_mhz] * 3)
     return {
         "basis": "simulated",
-        "latency_us": dict.fromkeys(("p50", "p90", "p99"), fit["latency_cycles"] / fit["clock_mhz"]),
-        "rows_per_s": 1e6 * fit["clock_mhz"] / fit["cycles_per_row"],
+        "latency_us": latency,
+        "rows_per_s": 1e6 * fit.clock_mhz / fit.cycles_per_row,
     }
 
 
@@ -108,17 +131,17 @@ def _batches(rows: np.ndarray, size: int) -> list[np.ndarray]:
 
 
 def _rows_per_s(detector: Detector, rows: np.ndarray) -> float:
-    return BATCH_ROWS / statistics.median(_call_times(detector.predict, _batches(rows, BATCH_ROWS)))
+    return BATCH_ROWS / statistics.median(_call_times(detector.classify, _batches(rows, BATCH_ROWS)))
 
 
 def _speed(detector: Detector, rows: np.ndarray) -> dict[str, Any]:
-    latencies = np.percentile(_call_times(detector.predict, _batches(rows, 1)), (50, 90, 99))
+    latencies = np.percentile(_call_times(detector.classify, _batches(rows, 1)), (50, 90, 99))
     cores, batches = os.cpu_count() or 1, _batches(rows, _ALL_CORES_BATCH_ROWS)
 
     def work(deadline: float) -> int:
         done = 0
         while not done or time.perf_counter() < deadline:
-            done += len(detector.predict(batches[done // _ALL_CORES_BATCH_ROWS % len(batches)]))
+            done += len(detector.classify(batches[done // _ALL_CORES_BATCH_ROWS % len(batches)]).verdicts)
         return done
 
     with ThreadPoolExecutor(cores) as threads:
@@ -126,7 +149,7 @@ def _speed(detector: Detector, rows: np.ndarray) -> dict[str, Any]:
             start = time.perf_counter()
             all_cores = sum(threads.map(work, [start + seconds] * cores)) / (time.perf_counter() - start)
     return {
-        "latency_us": dict(zip(("p50", "p90", "p99"), (1e6 * latencies).tolist(), strict=True)),
+        "latency_us": Latency(*(1e6 * latencies).tolist()),
         "rows_per_s": _rows_per_s(detector, rows),
         "rows_per_s_all_cores": all_cores,
         "batch_rows": BATCH_ROWS,
@@ -134,11 +157,11 @@ def _speed(detector: Detector, rows: np.ndarray) -> dict[str, Any]:
 
 
 def _litert_figures(detector: Detector, folder: Path, rows: np.ndarray, profile: bool) -> dict[str, Any]:
-    from edge_ids.runtime.litert import FLOAT_TWIN, LiteRtBackend
+    from edge_ids.runtime.backends.litert import FLOAT_COPY, LiteRtBackend
 
     figures: dict[str, Any] = {}
-    if (folder / FLOAT_TWIN).is_dir():
-        figures["float32_rows_per_s"] = _rows_per_s(Detector.load(folder / FLOAT_TWIN), rows)
+    if (folder / FLOAT_COPY).is_dir():
+        figures["float32_rows_per_s"] = _rows_per_s(Detector.load(folder / FLOAT_COPY), rows)
     backend = detector.backend
     if profile and isinstance(backend, LiteRtBackend):
 
@@ -147,7 +170,7 @@ def _litert_figures(detector: Detector, folder: Path, rows: np.ndarray, profile:
             stages = {
                 "encode": lambda batch: session.encode(batch, session.inputs),
                 "invoke": lambda _: session.invoke(),
-                "predict": detector.predict,
+                "predict": detector.classify,
             }
             batches = _batches(rows, session.size)
             times = {
@@ -156,5 +179,5 @@ def _litert_figures(detector: Detector, folder: Path, rows: np.ndarray, profile:
             }
             return {"batch_rows": session.size, **{name: 1e6 * t / session.size for name, t in times.items()}}
 
-        figures["us_per_row"] = [us_per_row(1), us_per_row(BATCH_ROWS)]
+        figures["us_per_row"] = us_per_row(1), us_per_row(BATCH_ROWS)
     return figures

@@ -1,4 +1,4 @@
-"""The layer graph: what a model computes, free of Keras and of any target."""
+"""The graph: a model's layers and float weights, free of any framework or target."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
+COMPACT_STEPS = 3  # of the LSTM in the `compact` architecture
 
 Shape = tuple[int, ...]  # of one row: (channels,) or (steps, channels)
 
 
 @dataclass(eq=False)
 class Node:
-    name: str  # of the Keras layer that it came from
+    name: str  # of the layer that it came from
     inputs: list["Node"]
     shape: Shape
 

@@ -1,57 +1,75 @@
-"""A model folder's layer graph, kept in the cache: TensorFlow takes seconds to start, so it reads it once."""
+"""Graphs and programs as one .npz file: JSON for the records, and plain arrays. Nothing is a pickle."""
 
 import json
-from dataclasses import asdict
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from edge_ids.frontends.keras_reader import read_network
-from edge_ids.ir import graph
-from edge_ids.ir.graph import Node, Window
-from edge_ids.model.cache import cached
-from edge_ids.model.folder import MODEL
+from edge_ids.ir import graph, program
+from edge_ids.runtime import encoder
 from edge_ids.runtime.stored import read_arrays, write_arrays
 
-SOURCES = sorted(Path(__file__).parent.glob("*.py"))  # what is cached depends on them too
-_NODES, _WEIGHTS = "nodes.json", "weights.npz"
+# A file can name these classes and no others.
+_RECORDS: dict[str, Any] = {
+    name: item
+    for module in (graph, program, encoder)
+    for name, item in vars(module).items()
+    if isinstance(item, type) and is_dataclass(item)
+}
 
 
-def layer_graph(model: Path) -> Node:
-    def build(entry: Path) -> None:
-        from edge_ids.model.reference import load_network
-
-        write_graph(read_network(load_network(model)), entry)
-
-    return read_graph(cached("graph", [model / MODEL, *SOURCES], build))
-
-
-def write_graph(output: Node, folder: Path) -> None:
-    numbers = {node: number for number, node in enumerate(graph.walk(output))}
-    weights: dict[str, np.ndarray] = {}
+def save(record: Any, path: Path) -> None:
+    arrays: dict[str, np.ndarray] = {}
+    records: list[Any] = []
+    numbers: dict[int, int] = {}
 
     def plain(value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            weights[key := str(len(weights))] = value
-            return {"array": key}
-        return numbers[value] if isinstance(value, Node) else asdict(value)
+        match value:
+            case np.ndarray():
+                arrays[name := f"array_{len(arrays)}"] = value
+                return {"array": name}
+            case np.generic():
+                return value.item()
+            case dict():
+                return {"dict": [plain(list(pair)) for pair in value.items()]}
+            case tuple():
+                return {"tuple": plain(list(value))}
+            case list():
+                return list(map(plain, value))
+        if not is_dataclass(value):
+            return value
+        if id(value) not in numbers:
+            records.append(
+                [type(value).__name__, {k: plain(getattr(value, k)) for k in value.__dataclass_fields__}]
+            )
+            numbers[id(value)] = len(records) - 1
+        return {"record": numbers[id(value)]}
 
-    nodes = [(type(node).__name__, vars(node)) for node in numbers]
-    (folder / _NODES).write_text(json.dumps(nodes, default=plain), encoding="utf-8")
-    write_arrays(folder / _WEIGHTS, **weights)
+    # A graph goes inputs first, so that a long one does not exhaust Python's stack.
+    plain(list(graph.walk(record)) if isinstance(record, graph.Node) else record)
+    write_arrays(path, records=np.frombuffer(json.dumps(records).encode(), np.uint8), **arrays)
 
 
-def read_graph(folder: Path) -> Node:
-    weights = read_arrays(folder / _WEIGHTS)
+def load(path: Path) -> Any:
+    arrays = read_arrays(path)
+    records: list[Any] = []
 
-    def revived(entries: dict[str, Any]) -> Any:
-        if "array" in entries:
-            return weights[entries["array"]]
-        fields: Any = {key: tuple(v) if isinstance(v, list) else v for key, v in entries.items()}
-        return fields if "name" in fields else Window(**fields)
+    def revived(value: Any) -> Any:
+        match value:
+            case {"array": name}:
+                return arrays[name]
+            case {"record": number}:
+                return records[number]
+            case {"dict": pairs}:
+                return dict(revived(pairs))
+            case {"tuple": items}:
+                return tuple(revived(items))
+            case list():
+                return list(map(revived, value))
+        return value
 
-    nodes: list[Node] = []
-    for kind, fields in json.loads((folder / _NODES).read_bytes(), object_hook=revived):
-        nodes.append(getattr(graph, kind)(**fields | {"inputs": [nodes[n] for n in fields["inputs"]]}))
-    return nodes[-1]
+    for kind, fields in json.loads(arrays["records"].tobytes()):
+        records.append(_RECORDS[kind](**{name: revived(value) for name, value in fields.items()}))
+    return records[-1]

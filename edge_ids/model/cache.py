@@ -1,6 +1,7 @@
 """Derived work, kept by a hash of its inputs under $XDG_CACHE_HOME/edge-ids."""
 
 import atexit
+import errno
 import hashlib
 import os
 import shutil
@@ -9,25 +10,28 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
-from edge_ids import __version__
-from edge_ids.runtime.manifest import file_digest
-from edge_ids.runtime.publish import files_in
+from edge_ids.runtime.sealing import file_digest, files_in
+from edge_ids.runtime.version import VERSION
 
 _SEAL = ".sha256"
+_CANNOT_WRITE = (
+    errno.ENOSPC,
+    errno.EDQUOT,
+    errno.EROFS,
+    errno.EACCES,
+    errno.EPERM,
+    errno.ENOTDIR,
+    errno.EEXIST,
+)
 
 
 def cache_root() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "edge-ids"
 
 
-def _writable_root() -> Path:
-    """Where the cache cannot be written, as under a service account, work is kept until the command ends."""
-    nearest = next(path for path in (cache_root(), *cache_root().parents) if os.path.exists(path))  # noqa: PTH110
-    return cache_root() if nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK) else _passing_root()
-
-
 @cache
 def _passing_root() -> Path:
+    """Where the cache is full or closed, as under a service account, work is kept until the command ends."""
     root = tempfile.mkdtemp(prefix="edge-ids-")
     atexit.register(shutil.rmtree, root, ignore_errors=True)
     return Path(root)
@@ -38,13 +42,22 @@ def cached(kind: str, inputs: Iterable[str | bytes | Path], build: Callable[[Pat
 
     The folder is moved after `build` returns. An entry whose files have changed since is built again.
     """
-    key = hashlib.sha256(__version__.encode())
+    key = hashlib.sha256(VERSION.encode())
     for item in inputs:
         content = (
             item.read_bytes() if isinstance(item, Path) else item.encode() if isinstance(item, str) else item
         )
         key.update(hashlib.sha256(content).digest())
-    entry = _writable_root() / kind / key.hexdigest()[:32]
+    name = Path(kind, key.hexdigest()[:32])
+    try:
+        return _filled(cache_root() / name, build)
+    except OSError as error:
+        if error.errno not in _CANNOT_WRITE:
+            raise
+    return _filled(_passing_root() / name, build)
+
+
+def _filled(entry: Path, build: Callable[[Path], None]) -> Path:
     if _is_whole(entry):
         return entry
     entry.parent.mkdir(parents=True, exist_ok=True)

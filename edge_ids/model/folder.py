@@ -7,51 +7,101 @@ from typing import Any
 
 import numpy as np
 
+from edge_ids.ir import storing
+from edge_ids.ir.graph import Node
+from edge_ids.model.cache import cached
+from edge_ids.model.generated_rows import generate_rows
+from edge_ids.report.agreement import Agreement, compare
+from edge_ids.report.results import rows_name
 from edge_ids.runtime.backend import Backend
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.manifest import Manifest, read_manifest, write_manifest
-from edge_ids.runtime.scoring import to_scores
+from edge_ids.runtime.scoring import classes_at, to_scores
 from edge_ids.runtime.stored import CHECK, SAMPLE, Sample, read_arrays, write_arrays
 
-MODEL = "model.keras"
+GRAPH = "graph.npz"
 _CHECK_ROWS = 64
+_CHECKED_MARGINS = 8  # on each side of the threshold; further out, a fault no longer moves the score
 
 
 class ModelFolder:
-    """Opening one checks its hashes and needs no TensorFlow; `reference.load_network` gives the network."""
+    """Opening one checks its hashes, and starts no framework."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.manifest = read_manifest(path)
-        if self.manifest.target != "cpu":
+        if self.manifest.is_bundle:
             raise EdgeIdsError(f"{path} is a bundle for {self.manifest.target}; this needs the model folder")
 
     @cached_property
-    def _arrays(self) -> dict[str, np.ndarray]:
-        return read_arrays(self.path / SAMPLE)
+    def graph(self) -> Node:
+        return read_graph(self.path, self.manifest)
 
-    @property
+    @cached_property
     def training_rows(self) -> np.ndarray:
-        return self._arrays["training_rows"]
+        return read_arrays(self.path / SAMPLE)["training_rows"]
 
     @cached_property
     def validation(self) -> Sample:
+        """The rows that targets are compared on, and that no conversion is tuned on."""
         return Sample.read(self.path / SAMPLE)
+
+    @property
+    def rows_name(self) -> str:
+        """What the rows of `validation` truly are."""
+        return rows_name(self.manifest, self.validation)
+
+    @cached_property
+    def generated_rows(self) -> np.ndarray:
+        if self.validation.labels is None:
+            return self.validation.rows
+        return rows_like(self.manifest, self.training_rows, self.validation.rows)
+
+    def carries(self, name: str) -> bool:
+        """A folder without real rows, such as the shipped one, carries what was tuned on them."""
+        return name in self.manifest.files
+
+    def compare(self, backend: Backend) -> Agreement:
+        cut = self.manifest.cut
+        return compare(self.validation.findings(cut), backend.classify(self.validation.rows, cut).classes)
 
     def bundle_manifest(self, target: str, backend: str, **changes: Any) -> Manifest:
         """This model's manifest as a bundle's, with any calibrated threshold built in."""
-        return replace(self.manifest, target=target, backend=backend, source=self.manifest.digest, **changes)
+        changes = {"target": target, "backend": backend, "details": None, **changes}
+        return replace(self.manifest, source=self.manifest.digest, **changes)
 
 
-def seal(
-    folder: Path, manifest: Manifest, backend: Backend, sample: Sample, **extra: np.ndarray | None
-) -> Manifest:
-    """Write the sample, check vectors scored by `backend`, and the manifest. Call it last."""
-    # Spread evenly over the range of margins, so that most lie where a fault moves the score.
-    order = np.argsort(sample.reference_margins)
-    margins = sample.reference_margins[order]
-    wanted = np.linspace(max(margins[0], manifest.cut - 8), min(margins[-1], manifest.cut + 8), _CHECK_ROWS)
-    rows = sample.rows[order[np.searchsorted(margins, wanted).clip(max=len(order) - 1)]]
-    write_arrays(folder / CHECK, rows=rows, scores=to_scores(backend.infer(rows)[0]))
-    write_arrays(folder / SAMPLE, **vars(sample), **extra)
+def read_graph(folder: Path, manifest: Manifest) -> Node:
+    def migrate(entry: Path) -> None:
+        from edge_ids.frontends.keras_backend import MODEL, load_network
+        from edge_ids.frontends.keras_reader import read_network
+
+        storing.save(read_network(load_network(folder / MODEL)), entry / GRAPH)
+
+    # A format 1 folder has no graph, and is never written to.
+    place = folder if GRAPH in manifest.files else cached("format-1", [manifest.digest], migrate)
+    graph: Node = storing.load(place / GRAPH)
+    return graph
+
+
+def rows_like(manifest: Manifest, *real: np.ndarray) -> np.ndarray:
+    return generate_rows(np.concatenate(real), np.array([c.categories is not None for c in manifest.columns]))
+
+
+def seal(folder: Path, manifest: Manifest, backend: Backend, generated_rows: np.ndarray) -> Manifest:
+    """Write check vectors scored by `backend`, and the manifest. Call it last."""
+    margins, attacks = backend.infer(generated_rows)
+    classes, order = classes_at(margins, attacks, manifest.cut), np.argsort(margins)
+    low, high = margins[order[[0, -1]]].clip(manifest.cut - _CHECKED_MARGINS, manifest.cut + _CHECKED_MARGINS)
+    spread = order[
+        np.searchsorted(margins[order], np.linspace(low, high, _CHECK_ROWS)).clip(max=len(order) - 1)
+    ]
+    of_each_class = [np.flatnonzero(classes == index)[:2] for index in np.unique(classes)]
+    chosen = np.unique(np.concatenate([spread, *of_each_class]))
+    write_arrays(
+        folder / CHECK,
+        rows=generated_rows[chosen],
+        scores=to_scores(margins[chosen]),
+        classes=classes[chosen],
+    )
     return write_manifest(folder, manifest)

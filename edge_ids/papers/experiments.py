@@ -17,7 +17,7 @@ from edge_ids.data.loading import load_opened
 from edge_ids.data.options import ReadOptions
 from edge_ids.data.sources import find_sources
 from edge_ids.data.tables import tables_of
-from edge_ids.model.reference import CompiledNetwork
+from edge_ids.frontends.keras_backend import CompiledNetwork
 from edge_ids.papers.published import HELD_OUT, SECOND_SUBSET, Experiment, Paper
 from edge_ids.report.metrics import quality
 from edge_ids.runtime.errors import EdgeIdsError

@@ -1,33 +1,38 @@
 """What each tensor of a program holds on real rows."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from edge_ids.ir.program import Program, Tensor
-from edge_ids.runtime.litert import start_interpreter
-from edge_ids.targets.tflite.writer import Int8Parameters, write_tflite
+from edge_ids.ir.interpreter import run
+from edge_ids.ir.program import Program, Tensor, needed
 
-_MOST_VALUES = 100_000_000  # held at once, over all tensors
+_MOST_VALUES = 60_000_000  # held at once, over all tensors
 _MOST_ROWS = 8192
 
 
-def inspect(
-    program: Program, inputs: np.ndarray, tensors: Sequence[Tensor], int8: Int8Parameters | None = None
-) -> Iterator[np.ndarray]:
-    """The values of these tensors, from LiteRT itself."""
-    interpreter = start_interpreter(write_tflite(program, int8, tensors), len(inputs))
-    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], inputs)
-    interpreter.invoke()
-    return (interpreter.get_tensor(output["index"]) for output in interpreter.get_output_details())
+def observed(program: Program, inputs: np.ndarray, tensors: Collection[Tensor]) -> dict[Tensor, np.ndarray]:
+    """The values of these tensors. One inside a loop has a row for each step of each input."""
+    found = defaultdict(list)
+
+    def keep(tensor: Tensor, values: np.ndarray) -> None:
+        if tensor in tensors:
+            found[tensor].append(values)
+
+    loops = [op.output for op in program.ops if op.loop and {o.output for o in op.loop.ops} & {*tensors}]
+    run(Program(program.input, needed(program.ops, *tensors, *loops), program.grids), inputs, keep)
+    return {tensor: np.concatenate(found.pop(tensor)) for tensor in tensors}
 
 
-def rows_to_inspect(program: Program, rows: np.ndarray) -> np.ndarray:
+def rows_to_measure(program: Program, rows: np.ndarray) -> np.ndarray:
     """As many as memory allows, spread over all of them."""
-    count = min(
-        len(rows), _MOST_ROWS, max(64, _MOST_VALUES // sum(tensor.size for tensor in program.tensors))
+    values = sum(
+        op.inputs[0].shape[0] * sum(inner.output.size for inner in op.loop.ops) if op.loop else op.output.size
+        for op in program.ops
     )
+    count = min(len(rows), _MOST_ROWS, max(64, _MOST_VALUES // values))
     return rows[np.linspace(0, len(rows) - 1, count).astype(int)]
 
 
@@ -44,15 +49,12 @@ def measure_spreads(
     program: Program, inputs: np.ndarray, tails: Sequence[float]
 ) -> tuple[dict[Tensor, Spread], np.ndarray]:
     """Each tensor's spread, with a tail share of its values past each end; and the program's outputs."""
-    spreads = {}
-    values = inputs
-    computed = inspect(program, inputs, program.tensors[1:])
+    spreads, values = {}, observed(program, inputs, set(program.tensors))
     for tensor in program.tensors:
-        values = values if tensor is program.input else next(computed)
-        ranked = values.reshape(-1, tensor.shape[-1]).T.copy()
-        ranked.sort()
+        # The input's steps are features, and each has a spread of its own.
+        shape = tensor.shape if tensor is program.input else tensor.shape[-1:]
+        ranked = np.sort(np.ascontiguousarray(values[tensor].reshape(-1, np.prod(shape)).T))
         past = (np.array(tails) * ranked.shape[1]).astype(int)
-        spreads[tensor] = Spread(
-            ranked.mean(axis=1, dtype=np.float64), ranked[:, past].T, ranked[:, -1 - past].T
-        )
-    return spreads, values
+        lows, highs = (ranked[:, ranks].T.reshape(-1, *shape).astype(float) for ranks in (past, -1 - past))
+        spreads[tensor] = Spread(ranked.mean(axis=1, dtype=float).reshape(shape), lows, highs)
+    return spreads, values[program.output].reshape(len(inputs), -1)

@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from edge_ids.assets import FIRMWARE
-from edge_ids.harness.run import Workload
+from edge_ids.harness.workload import Workload
 from edge_ids.model.cache import cached
 from edge_ids.report.results import Result, read_results
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.manifest import read_manifest
-from edge_ids.targets.profile import Profile, load_profile
-from edge_ids.targets.zipapp import PROGRAM
+from edge_ids.targets.profile import Profile, all_profiles
+from edge_ids.targets.zipapp import PROGRAM, write_zipapp
 
 log = logging.getLogger(__name__)
 
@@ -86,13 +86,14 @@ class EmulatedPi:
         )
 
     def run_bundle(self, bundle: Path, *arguments: str | Path) -> "subprocess.CompletedProcess[str]":
-        # Past the launcher, which would switch to any environment that this machine installed in the bundle.
-        start = "import sys; sys.path.insert(0, sys.argv.pop(1)); from edge_ids.cli.main import main; main()"
-        return self.python("-P", "-c", start, (bundle / PROGRAM).resolve(), *arguments)
+        """Runs our own program on the bundle, since a host runs no code that it finds in one."""
+        with tempfile.TemporaryDirectory() as scratch:
+            write_zipapp(Path(scratch))
+            return self.python(Path(scratch, PROGRAM), *arguments, "--model", bundle.resolve())
 
 
 def bench_emulated(bundle: Path, system_name: str, workload: Workload) -> Result:
-    pi = EmulatedPi(load_profile(read_manifest(bundle).target, "export"), system_name)
+    pi = EmulatedPi(all_profiles()[read_manifest(bundle).target], system_name)
     log.info("Running %s on an emulated Pi (%s)", bundle, system_name)
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)

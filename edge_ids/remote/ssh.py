@@ -12,12 +12,13 @@ import tempfile
 from pathlib import Path
 
 from edge_ids.assets import FIRMWARE
-from edge_ids.harness.run import Workload
+from edge_ids.harness.workload import Workload
 from edge_ids.report.results import Result, read_results
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.fpga import OVERLAY_FILES, require_overlay
 from edge_ids.runtime.manifest import Manifest, read_manifest
-from edge_ids.runtime.publish import CALIBRATION, MANIFEST, RESULTS
+from edge_ids.runtime.publish import RESULTS
+from edge_ids.runtime.sealing import CALIBRATION, MANIFEST
 from edge_ids.targets.zipapp import PROGRAM
 
 log = logging.getLogger(__name__)

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from edge_ids.harness.run import GENERATED_ROWS, VALIDATION_ROWS
-from edge_ids.report.results import Result
+from edge_ids.report.results import GENERATED_ROWS, TRAINING_ROWS, VALIDATION_ROWS, Result
 from edge_ids.report.tables import (
     NOT_MEASURED,
     QUALITY_FIGURES,
@@ -37,9 +36,9 @@ class Section(NamedTuple):
 
 def names(results: Sequence[Result]) -> list[str]:
     """A distinct name for each result, which always carries its basis, and its model if there are several."""
-    plain = [f"{result['target']} ({result['basis']})" for result in results]
-    if len({result["model"]["digest"] for result in results}) > 1:
-        models = (f"{result['model']['arch']} {result['model']['digest'][:4]}" for result in results)
+    plain = [f"{result.target} ({result.basis})" for result in results]
+    if len({result.model.digest for result in results}) > 1:
+        models = (f"{result.model.arch} {result.model.digest[:4]}" for result in results)
         plain = [f"{model} on {name}" for model, name in zip(models, plain, strict=True)]
     return [
         f"{name} #{plain[: i + 1].count(name)}" if plain.count(name) > 1 else name
@@ -48,7 +47,7 @@ def names(results: Sequence[Result]) -> list[str]:
 
 
 def _latency(result: Result, percentile: str) -> str:
-    return number((result.get("latency_us") or {}).get(percentile))
+    return number(getattr(result.latency_us, percentile, None))
 
 
 def _table(results: Sequence[Result], header: list[str], cells: Any) -> Table:
@@ -62,11 +61,11 @@ def overview(results: Sequence[Result]) -> Table:
         results,
         ["Numbers", "Accuracy", "Macro-F1", "FPR", "Agreement", "Latency p50, µs", "Rows/s"],
         lambda r: [
-            r["precision"],
-            *quality_cells(r["quality"], ("accuracy", "macro_f1", "fpr")),
-            percent(r["agreement"]),
+            r.precision,
+            *quality_cells(r.quality, ("accuracy", "macro_f1", "fpr")),
+            percent(r.agreement),
             _latency(r, "p50"),
-            number(r["rows_per_s"]) + " (throttled)" * bool(r["throttled"]),
+            number(r.rows_per_s) + " (throttled)" * bool(r.throttled),
         ],
     )
 
@@ -75,12 +74,12 @@ def subject(results: Sequence[Result]) -> list[str]:
     """A sentence for each model and set of rows in the report."""
     groups: dict[str, list[str]] = {}
     for name, result in zip(names(results), results, strict=True):
-        model = result["model"]
-        kind = f"distilled {model['arch']}" if model.get("teacher") else model["arch"]
+        model = result.model
+        kind = f"distilled {model.arch}" if model.teacher else model.arch
         text = (
-            f"{kind} model {model['digest'][:8]} for {model['data_set']}, with "
-            f"{model['features']} features and {model['classes']} classes, at a threshold of "
-            f"{model['threshold']:.3g}. Measured on {result['data']}: {result['rows']:,} rows."
+            f"{kind} model {model.digest[:8]} for {model.data_set}, with "
+            f"{model.features} features and {model.classes} classes, at a threshold of "
+            f"{model.threshold:.3g}. Measured on {result.data}: {result.rows:,} rows."
         )
         groups.setdefault(text, []).append(name)
     return [
@@ -91,35 +90,47 @@ def subject(results: Sequence[Result]) -> list[str]:
 
 def notes(results: Sequence[Result]) -> list[str]:
     found = []
+    thresholds = {result.model.digest: result.model.threshold for result in results if result.is_reference}
     for name, result in zip(names(results), results, strict=True):
-        quality, calibrated_fpr = result["quality"], result["model"]["validation_fpr"]
+        quality, calibrated_fpr = result.quality, result.model.validation_fpr
         if quality is None:
-            rows = "The rows are generated" if result["data"] == GENERATED_ROWS else "The rows have no labels"
+            rows = "The rows are generated" if result.data == GENERATED_ROWS else "The rows have no labels"
             found.append(f"{rows}, so there is no accuracy. To get it: edge-ids bench --data LABELLED.csv")
-        elif result["data"] == VALIDATION_ROWS:
+        elif result.data in (VALIDATION_ROWS, TRAINING_ROWS):
             found.append(
-                "These are the model's own validation rows. For accuracy on others: edge-ids "
-                "bench --data LABELLED.csv"
+                f"The model was measured on its own {'validation' if result.data == VALIDATION_ROWS else 'training'} "
+                "rows. For accuracy on others: edge-ids bench --data LABELLED.csv"
             )
-        elif result["target"] == "cpu" and calibrated_fpr is not None and quality["fpr"] is not None:
+        elif result.is_reference and calibrated_fpr is not None and quality["fpr"] is not None:
             found.append(
                 f"{name} flagged {percent(calibrated_fpr)} of benign validation rows in training, "
                 f"and flags {percent(quality['fpr'])} here."
             )
-        if result["basis"] == "host" and result["target"] != "cpu" and result["rows_per_s"]:
+        if result.basis == "host" and not result.is_reference and result.rows_per_s:
             found.append("Times with the basis “host” were not measured on a board.")
-        if "fit" in result and result["rows_per_s"] is None:
+        if result.fit and result.rows_per_s is None:
             found.append(
                 f"{name}: no cycles were counted, so it has no speed. The time of a C "
                 "simulation is not an FPGA's."
             )
-        if result["data"].startswith("a sample of"):
-            found.append(f"{name} ran on {result['data']}: {result['rows']:,} rows.")
-        if result["throttled"]:
-            found.append(f"{name} was throttled: check its power supply and cooling, and measure again.")
-        if (unquantized := result.get("float32_rows_per_s")) and unquantized > result["rows_per_s"]:
+        if result.data.startswith("a sample of"):
+            found.append(f"{name} ran on {result.data}: {result.rows:,} rows.")
+        if result.agreement_counts and not result.is_reference:
+            found.append(f"{name} {result.agreement_counts}.")
+        if (usual := thresholds.get(result.model.digest, result.model.threshold)) != result.model.threshold:
             found.append(
-                f"{name}: on {result['runtime']}, float32 is {unquantized / result['rows_per_s']:.1f} "
+                f"{name} has a threshold of {result.model.threshold:.3g} and the reference one of {usual:.3g}, "
+                "which lowers their agreement. Calibrate both, or build the bundle again."
+            )
+        if result.throttled:
+            found.append(f"{name} was throttled: check its power supply and cooling, and measure again.")
+        if (
+            (unquantized := result.float32_rows_per_s)
+            and result.rows_per_s
+            and unquantized > result.rows_per_s
+        ):
+            found.append(
+                f"{name}: on {result.runtime}, float32 is {unquantized / result.rows_per_s:.1f} "
                 "times as fast as int8. To use it: edge-ids export --precision float32"
             )
     return list(dict.fromkeys(found))
@@ -134,7 +145,7 @@ def sections(results: Sequence[Result]) -> list[Section]:
             _table(
                 results,
                 [*QUALITY_FIGURES.values(), "Agreement"],
-                lambda r: r["quality"] and [*quality_cells(r["quality"]), percent(r["agreement"])],
+                lambda r: r.quality and [*quality_cells(r.quality), percent(r.agreement)],
             ),
         ),
         Section(
@@ -157,11 +168,11 @@ def sections(results: Sequence[Result]) -> list[Section]:
                     "Model, kB",
                 ],
                 lambda r: (
-                    r["rows_per_s"]
+                    r.rows_per_s
                     and [
                         *(_latency(r, percentile) for percentile in ("p50", "p90", "p99")),
                         *(
-                            number(r.get(key))
+                            number(getattr(r, key))
                             for key in (
                                 "rows_per_s",
                                 "rows_per_s_all_cores",
@@ -170,7 +181,7 @@ def sections(results: Sequence[Result]) -> list[Section]:
                                 "peak_memory_mb",
                             )
                         ),
-                        number(r["model_bytes"] and r["model_bytes"] / 1000),
+                        number(r.model_bytes and r.model_bytes / 1000),
                     ]
                 ),
             ),
@@ -211,7 +222,7 @@ def sections(results: Sequence[Result]) -> list[Section]:
 def profile_sections(results: Sequence[Result]) -> list[Section]:
     found = []
     for name, result in zip(names(results), results, strict=True):
-        if stages := result.get("us_per_row"):
+        if stages := result.us_per_row:
             rows = [
                 [str(s["batch_rows"]), *(number(s[key]) for key in ("encode", "invoke", "predict"))]
                 for s in stages
@@ -223,7 +234,7 @@ def profile_sections(results: Sequence[Result]) -> list[Section]:
                     [["Batch", "Encoding", "Invoking", "Whole call"], *rows],
                 )
             )
-        if layers := result.get("multiply_adds"):
+        if layers := result.multiply_adds:
             rows = [
                 [layer, f"{count:,}", percent(count / sum(layers.values()), 0)]
                 for layer, count in layers.items()
@@ -239,39 +250,39 @@ def _yes_no(answer: bool | None) -> str:
 
 
 def _fit_cells(result: Result) -> list[str] | None:
-    if not (fit := result.get("fit")):
+    if not (fit := result.fit):
         return None
     counts = (
-        fit.get(key)
+        getattr(fit, key)
         for key in ("lut", "ff", "dsp", "bram36", "cycles_per_row", "latency_cycles", "clock_mhz")
     )
     return [
-        fit.get("basis") or NOT_MEASURED,
-        _yes_no(fit.get("fits")) + ", probably" * (fit.get("basis") == "estimated"),
+        fit.basis or NOT_MEASURED,
+        _yes_no(fit.fits) + ", probably" * (fit.basis == "estimated"),
         *(NOT_MEASURED if n is None else f"{n:,g}" for n in counts),
     ]
 
 
 def _machine_cells(result: Result) -> list[str]:
-    machine = result["machine"]
+    machine = result.machine
     temperatures = [
         number(state["temperature_c"])
-        for state in result.get("condition", {}).values()
+        for state in (result.condition or {}).values()
         if state["temperature_c"]
     ]
     return [
-        f"{machine['board'] or machine['cpu']}, {machine['cores']} cores",
-        f"{machine['os']}, {machine['architecture']}, Python {machine['python']}",
-        result["runtime"],
-        machine["governor"] or NOT_MEASURED,
+        f"{machine.board or machine.cpu}, {machine.cores} cores",
+        f"{machine.os}, {machine.architecture}, Python {machine.python}",
+        result.runtime,
+        machine.governor or NOT_MEASURED,
         " to ".join(temperatures) or NOT_MEASURED,
-        _yes_no(result["throttled"]),
-        result["date"][:10],
+        _yes_no(result.throttled),
+        result.date[:10],
     ]
 
 
 def bases(results: Sequence[Result]) -> dict[str, str]:
-    used = {basis for result in results for basis in (result["basis"], result.get("fit", {}).get("basis"))}
+    used = {basis for result in results for basis in (result.basis, result.fit and result.fit.basis)}
     return {basis: meaning for basis, meaning in BASES.items() if basis in used}
 
 
@@ -281,10 +292,10 @@ def write_markdown(folder: Path, results: Sequence[Result]) -> None:
     for title, remark, table in sections(results):
         parts += [f"## {markdown_text(title)}", remark, as_markdown(table)]
     for name, result in zip(names(results), results, strict=True):
-        if result["quality"]:
+        if result.quality:
             parts += [
                 f"## Confusion matrix of {markdown_text(name)}",
-                as_markdown(confusion_table(result["quality"])),
+                as_markdown(confusion_table(result.quality)),
             ]
     parts += ["## Bases", "\n".join(f"- `{basis}`: {meaning}." for basis, meaning in bases(results).items())]
     (folder / "report.md").write_text("\n\n".join(filter(None, parts)) + "\n", encoding="utf-8")

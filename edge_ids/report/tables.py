@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from edge_ids.runtime.errors import printable
+
 Table = list[list[str]]  # the header, then the rows
 
 NOT_MEASURED = "-"
@@ -22,8 +24,7 @@ def number(value: float | None) -> str:
 
 
 def as_text(table: Table) -> str:
-    # A label from a user's file must not steer the terminal.
-    table = [[re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", cell) for cell in row] for row in table]
+    table = [list(map(printable, row)) for row in table]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = ("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table)
     return "\n".join(line.rstrip() for line in lines)

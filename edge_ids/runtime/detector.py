@@ -2,24 +2,20 @@
 
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from edge_ids.runtime.backend import Backend, flags_above, open_backend
+from edge_ids.runtime.backend import Backend
+from edge_ids.runtime.backends import OPENERS
 from edge_ids.runtime.columns import frame_rows
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.manifest import Manifest, read_manifest
-from edge_ids.runtime.scoring import to_scores
+from edge_ids.runtime.scoring import Findings, findings_at, to_scores
 from edge_ids.runtime.stored import CHECK, read_arrays
 
 _FLOAT32 = np.dtype(np.float32)
-
-
-class Findings(NamedTuple):
-    verdicts: np.ndarray  # 0 or 1
-    classes: np.ndarray  # indices into Detector.classes; 0 is benign
-    scores: np.ndarray  # from 0 to 1
+_OUTLIERS = 0.1  # of the check vectors, on a runtime that rounds in its own way
 
 
 class Detector:
@@ -31,18 +27,23 @@ class Detector:
         self.features = manifest.features
         self.classes = list(manifest.classes)
         self._cut = manifest.cut
-        self._row_shape, self._one_row = (len(self.features),), (1, len(self.features))
-        self._flag_row = backend.row_flagger(manifest.cut)
+        self._row_shape = (len(self.features),)
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str], *, quick: bool = False) -> "Detector":
+    def load(cls, folder: str | os.PathLike[str], *, quick: bool = True) -> "Detector":
         """Open a model folder or a bundle, after checking its hashes and replaying its check vectors.
 
-        A model folder runs on Keras; with `quick`, on a float32 copy that differs only by rounding.
+        A model folder runs its graph in float32; with `quick=False`, its source file on Keras.
         """
         folder = Path(folder)
         manifest = read_manifest(folder)
-        detector = cls(manifest, open_backend(folder, manifest, quick))
+        name = "graph" if quick and not manifest.is_bundle else manifest.backend
+        if name not in OPENERS:
+            raise EdgeIdsError(f"{folder} runs on the {name} backend, which only the host toolkit has")
+        try:
+            detector = cls(manifest, OPENERS[name](folder, manifest))
+        except ModuleNotFoundError as error:
+            raise EdgeIdsError(f"{folder} needs {error.name}, which is not installed here") from None
         detector._replay(folder)
         return detector
 
@@ -50,21 +51,18 @@ class Detector:
     def threshold(self) -> float:
         return self.manifest.threshold
 
+    def classify(self, rows: Any) -> Findings:
+        """Each row's verdict, class and score."""
+        rows = self._raw(rows)
+        return self.backend.classify(rows, self._cut) if len(rows) else findings_at(*self.infer(rows), 0)
+
     def predict(self, rows: Any) -> np.ndarray:
         """1 for an attack and 0 for benign, for each row."""
-        if type(rows) is np.ndarray and rows.shape == self._one_row and rows.dtype is _FLOAT32:
-            return self._flag_row(rows)
-        rows = self._raw(rows)
-        return self.backend.flag(rows, self._cut) if len(rows) else np.zeros(0, np.int8)
+        return self.classify(rows).verdicts
 
     def scores(self, rows: Any) -> np.ndarray:
         """Attack scores from 0 to 1. A row is flagged when its score is above `threshold`."""
-        return to_scores(self.infer(rows)[0])
-
-    def classify(self, rows: Any) -> Findings:
-        margins, attacks = self.infer(rows)
-        verdicts = flags_above(margins, self._cut)
-        return Findings(verdicts, attacks * verdicts, to_scores(margins))
+        return self.classify(rows).scores
 
     def infer(self, rows: Any) -> tuple[np.ndarray, np.ndarray]:
         """Each row's margin (the logit of its score) and likeliest attack class, before any threshold."""
@@ -85,12 +83,17 @@ class Detector:
     def _replay(self, folder: Path) -> None:
         check = read_arrays(folder / CHECK)
         parts = np.split(check["rows"], [1])  # a lone row may take another path
-        errors = np.abs(np.concatenate([self.scores(part) for part in parts]) - check["scores"])
-        tolerance = self.backend.check_tolerance or self.manifest.check_tolerance
-        wrong = np.count_nonzero(~(errors <= tolerance))
-        if wrong:
+        margins, attacks = map(np.concatenate, zip(*map(self.infer, parts), strict=True))
+        slack, scores, allowed = self.backend.margin_tolerance, check["scores"], 0
+        if slack is None:
+            is_right = np.abs(to_scores(margins) - scores) <= self.manifest.check_tolerance
+        else:
+            is_right = (to_scores(margins - slack) <= scores) & (scores <= to_scores(margins + slack))
+            allowed = int(_OUTLIERS * len(scores))
+        classes = check.get("classes", 0)  # format 1 has none
+        wrong = np.count_nonzero(~is_right | ((classes != 0) & (classes != attacks)))
+        if wrong > allowed:
             raise EdgeIdsError(
                 f"{folder} does not compute here what it did when it was built: on {self.backend.runtime}, "
-                f"{wrong} of {len(errors)} check vectors are off, by up to {errors.max():.3g} "
-                f"where {tolerance:.3g} is allowed"
+                f"{wrong} of {len(scores)} check vectors are off in their score or class"
             )

@@ -1,21 +1,65 @@
 """manifest.json and calibration.json: what a model folder or bundle is, and proof that it is whole."""
 
-import hashlib
-import json
 import math
-from dataclasses import asdict, dataclass, field, fields, replace
+import os
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from edge_ids.runtime.columns import Column
 from edge_ids.runtime.encoder import Encoder, encoder_from_json
 from edge_ids.runtime.errors import EdgeIdsError
-from edge_ids.runtime.limits import MAX_MANIFEST_BYTES, require_at_most
-from edge_ids.runtime.publish import CALIBRATION, MANIFEST, TOOL, files_in, write_atomically
+from edge_ids.runtime.fpga import FpgaDetails
+from edge_ids.runtime.migrations import migrated
+from edge_ids.runtime.origin import DataOrigin
+from edge_ids.runtime.records import from_json, to_json
+from edge_ids.runtime.sealing import CALIBRATION, MANIFEST, file_digest, files_in, read_sealed, write_sealed
+from edge_ids.runtime.stored import SAMPLE
 
-FORMAT = 1
 BENIGN = "benign"
 BINARY_CLASSES = (BENIGN, "attack")
+IMPORTED = "imported"  # in place of an architecture's name
+
+
+@dataclass(frozen=True)
+class Training:
+    """How a model came to be. An imported one has no validation figures, having seen all of its rows."""
+
+    arch: str | None = None
+    data: DataOrigin = field(default_factory=DataOrigin)
+    edge_ids: str | None = None  # the version that wrote it
+    imported_from: str | None = None
+    scaling: str | None = None
+    teacher: str | None = None
+    max_fpr: float | None = None
+    epochs: int | None = None
+    seed: int | None = None
+    balance: str | None = None
+    interpolate: bool | None = None
+    history: dict[str, list[float]] | None = None  # each curve, by epoch
+    training_rows: int | None = None
+    validation_rows: int | None = None
+    validation_accuracy: float | None = None
+    validation_recall: float | None = None
+    validation_fpr: float | None = None
+
+
+@dataclass(frozen=True)
+class ReferenceDetails:
+    """How to read the outputs of a model folder's source file."""
+
+    ending: str = "logits"  # or the activation that they have been through: "sigmoid" or "softmax"
+    benign_output: int | None = None  # None where they are already as `Manifest.head` has them
+
+
+@dataclass(frozen=True)
+class LiteRtDetails:
+    batch_rows: int  # the most that one call of the runtime is given
+    output_scale: float = 1.0  # logit = scale * (output - zero)
+    output_zero: float = 0.0
+
+
+_DETAILS: dict[str, Any] = {"keras": ReferenceDetails, "litert": LiteRtDetails, "fpga": FpgaDetails}
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +72,14 @@ class Manifest:
     # "softmax": one logit for each class.
     head: str = "gate"
     window_frames: int | None = None  # set when the features can be computed from packets
-    training: dict[str, Any] = field(default_factory=dict)
+    training: Training = field(default_factory=Training)
     target: str = "cpu"
     backend: str = "keras"
+    details: Any = ReferenceDetails()  # the backend's own record, from _DETAILS
+    precision: str = "float32"
     source: str | None = None  # in a bundle, the digest of the model that it was made from
-    details: dict[str, Any] = field(default_factory=dict)  # the backend's own settings
+    multiply_adds: dict[str, int] | None = None  # for one row, by layer
+    packed_data: str | None = None  # the files whose rows the user had packed into a bundle
     check_tolerance: float = 1e-3  # how far a replayed check vector's score may be off
     files: dict[str, str] = field(default_factory=dict)  # path -> SHA-256; filled by write_manifest
     digest: str = ""
@@ -46,27 +93,24 @@ class Manifest:
         """The threshold as a margin."""
         return math.log(self.threshold) - math.log1p(-self.threshold)
 
+    @property
+    def is_bundle(self) -> bool:
+        return self.source is not None
 
-def file_digest(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+    @property
+    def model_digest(self) -> str:
+        """The same for a model folder and all of its bundles."""
+        return self.source or self.digest
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> Manifest:
     """Seal `folder`: hash every file in it, and the manifest's own content."""
-    files = {
-        name: file_digest(folder / name) for name in files_in(folder) if name not in (MANIFEST, CALIBRATION)
-    }
-    content = {
-        f.name: getattr(manifest, f.name) for f in fields(manifest) if f.name not in ("columns", "digest")
-    }
-    content.update(encoder=manifest.encoder.to_json(), files=files)
-    columns = [asdict(column) for column in manifest.columns]
-    digest = _write_sealed(folder / MANIFEST, {"features": manifest.features, **content, "columns": columns})
-    return replace(manifest, files=files, digest=digest)
+    names = (name for name in files_in(folder) if name not in (MANIFEST, CALIBRATION))
+    manifest = replace(manifest, files={name: file_digest(folder / name) for name in names})
+    content = to_json(replace(manifest, encoder=manifest.encoder.to_json()))  # type: ignore[arg-type]
+    return replace(
+        manifest, digest=write_sealed(folder / MANIFEST, {"features": manifest.features, **content})
+    )
 
 
 def read_manifest(folder: Path, *, calibrated: bool = True) -> Manifest:
@@ -75,59 +119,27 @@ def read_manifest(folder: Path, *, calibrated: bool = True) -> Manifest:
         raise EdgeIdsError(f"{folder} is not a folder" if folder.exists() else f"{folder} does not exist")
     if not (folder / MANIFEST).is_file():
         raise EdgeIdsError(f"{folder} is not a model folder or a bundle: it has no {MANIFEST}")
-    content = _read_sealed(folder / MANIFEST)
+    content = migrated(read_sealed(folder / MANIFEST))
     for name, digest in content["files"].items():
         if not (folder / name).is_file():
             raise EdgeIdsError(f"{folder} is incomplete: {name} is missing. Copy or build it again")
+        if name == SAMPLE and not os.access(folder / name, os.R_OK):
+            continue  # its rows are its owner's, and scoring does not need them
         if file_digest(folder / name) != digest:
             raise EdgeIdsError(f"{folder} is damaged: {name} does not match its hash. Copy or build it again")
-    content["columns"] = tuple(_column(**column) for column in content["columns"])
-    content.update(encoder=encoder_from_json(content["encoder"]), classes=tuple(content["classes"]))
-    manifest = Manifest(**{f.name: content[f.name] for f in fields(Manifest)})
+    kind = _DETAILS.get(content["backend"])
+    manifest = replace(
+        from_json(Manifest, {**content, "encoder": None}),
+        encoder=encoder_from_json(content["encoder"]),
+        details=kind and from_json(kind, content["details"]),
+    )
     if not calibrated or not (folder / CALIBRATION).exists():
         return manifest
-    calibration = _read_sealed(folder / CALIBRATION)
+    calibration = read_sealed(folder / CALIBRATION)
     if calibration["model"] != manifest.digest:
         raise EdgeIdsError(f"{folder / CALIBRATION} belongs to another model. Delete it, or calibrate again")
     return replace(manifest, threshold=calibration["threshold"])
 
 
 def write_calibration(folder: Path, manifest: Manifest, threshold: float, notes: dict[str, Any]) -> None:
-    _write_sealed(folder / CALIBRATION, {"model": manifest.digest, "threshold": threshold, **notes})
-
-
-def _column(name: str, categories: list[str] | None, aliases: list[str], divisor: str | None) -> Column:
-    return Column(name, None if categories is None else tuple(categories), tuple(aliases), divisor)
-
-
-def _content_digest(content: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
-
-
-def _write_sealed(path: Path, content: dict[str, Any]) -> str:
-    # The round trip turns tuples and keys into what a reader will see.
-    content = json.loads(json.dumps({"format": FORMAT, "tool": TOOL, **content}, allow_nan=False))
-    digest = _content_digest(content)
-    lines = (
-        f" {json.dumps(key)}: {json.dumps(value)}" for key, value in {**content, "digest": digest}.items()
-    )
-    write_atomically(path, "{\n" + ",\n".join(lines) + "\n}\n")
-    return digest
-
-
-def _read_sealed(path: Path) -> dict[str, Any]:
-    require_at_most(path.stat().st_size, MAX_MANIFEST_BYTES, f"bytes in {path}")
-    try:
-        content = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise EdgeIdsError(f"{path} is damaged: {error}") from None
-    if not isinstance(content, dict) or content.get("tool") != TOOL:
-        raise EdgeIdsError(f"{path} is damaged, or edge-ids did not write it")
-    if content.get("format") != FORMAT:
-        raise EdgeIdsError(
-            f"{path} has format {content.get('format')!r}, and this edge-ids reads {FORMAT}. Upgrade it"
-        )
-    digest = content.pop("digest", None)
-    if digest != _content_digest(content):
-        raise EdgeIdsError(f"{path} is damaged or was edited: its content does not match its hash")
-    return {**content, "digest": digest}
+    write_sealed(folder / CALIBRATION, {"model": manifest.digest, "threshold": threshold, **notes})

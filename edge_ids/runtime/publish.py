@@ -8,36 +8,20 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from edge_ids.runtime.errors import EdgeIdsError
+from edge_ids.runtime.sealing import CALIBRATION, MANIFEST, files_in, read_sealed, write_sealed
+from edge_ids.runtime.version import TOOL
 
-TOOL = "edge-ids"
-MANIFEST = "manifest.json"
-CALIBRATION = "calibration.json"
 RESULTS = "results.json"
+_EARLIER_CALIBRATION = "earlier-calibration.json"
 
 _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
 
 log = logging.getLogger(__name__)
-
-
-def files_in(folder: Path) -> list[str]:
-    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
-
-
-def write_atomically(path: Path, text: str) -> None:
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with draft.open("w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -59,8 +43,7 @@ def publish(out: Path, kind: str) -> Iterator[Path]:
                 os.fsync(descriptor)
         with _locked(out.parent):
             if out.exists():
-                _carry_over(out, draft, _earlier_files(out, kind))
-                _exchange(draft, out)
+                _replace(out, draft, _earlier_files(out, kind))
             else:
                 draft.rename(out)
 
@@ -78,7 +61,7 @@ def _earlier_files(out: Path, kind: str) -> set[str]:
         except (OSError, ValueError, KeyError, TypeError):
             continue
         if is_ours:
-            found = "report" if index == RESULTS else "model" if content.get("target") == "cpu" else "bundle"
+            found = "report" if index == RESULTS else "bundle" if content.get("source") else "model"
             if found != kind:
                 raise EdgeIdsError(
                     f"{out} holds a {found}, which a {kind} must not replace. Choose another --out"
@@ -87,16 +70,52 @@ def _earlier_files(out: Path, kind: str) -> set[str]:
     raise EdgeIdsError(f"{out} is not empty, and nothing shows that edge-ids wrote it. Choose another --out")
 
 
-def _carry_over(old: Path, new: Path, ours: set[str]) -> None:
-    for path in sorted(old.rglob("*")):
-        name = path.relative_to(old).as_posix()
-        if name == CALIBRATION:
-            log.warning("The calibration in %s was for the earlier model; calibrate the new one again", old)
-        elif (
-            name not in ours and (path.is_symlink() or not path.is_dir()) and not os.path.lexists(new / name)
-        ):
-            (new / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(path, new / name, follow_symlinks=False)
+def _replace(out: Path, draft: Path, ours: set[str]) -> None:
+    """`out` is whole at every moment, and ends as the same folder, so a shell that is in it can stay."""
+    _carry_calibration(out, draft)
+    written = files_in(draft)
+    for path in sorted(out.rglob("*")):
+        name = path.relative_to(out).as_posix()
+        is_kept = name not in ours and name != CALIBRATION and not os.path.lexists(draft / name)
+        if is_kept and (path.is_symlink() or not path.is_dir()):
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(path, draft / name, follow_symlinks=False)
+        elif is_kept and not any(path.iterdir()):
+            (draft / name).mkdir(parents=True)
+    for new in (draft, *draft.rglob("*")):  # what the user closed to others stays closed
+        if not new.is_symlink() and (old := out / new.relative_to(draft)).exists():
+            new.chmod(new.stat().st_mode & (old.stat().st_mode | 0o700))
+    _exchange(draft, out)
+    # The earlier folder is now out of sight. It gets the new files, and goes back.
+    with suppress(OSError):  # without hard links, the new folder stays
+        for name in sorted({*filter(ours.__contains__, files_in(draft)), CALIBRATION, *written}):
+            (draft / name).unlink(missing_ok=True)
+        for path in sorted(draft.rglob("*"), reverse=True):
+            if not os.path.lexists(out / path.relative_to(draft)):
+                path.rmdir()  # a folder that only the earlier output had
+        for name in written:
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            os.link(out / name, draft / name)
+        _exchange(draft, out)
+
+
+def _carry_calibration(old: Path, new: Path) -> None:
+    """It holds for any build of the same model. Another model's is set aside."""
+    if not (old / CALIBRATION).is_file() or not (new / MANIFEST).is_file():
+        return
+    with suppress(EdgeIdsError):
+        calibration, before, after = map(read_sealed, (old / CALIBRATION, old / MANIFEST, new / MANIFEST))
+        models = {manifest.get("source") or manifest["digest"] for manifest in (before, after)}
+        if len(models) == 1 and calibration["model"] == before["digest"]:
+            write_sealed(new / CALIBRATION, {**calibration, "model": after["digest"]})
+            log.info("Kept the calibrated threshold of %.3g in %s", calibration["threshold"], old)
+            return
+    shutil.copy2(old / CALIBRATION, new / _EARLIER_CALIBRATION)
+    log.warning(
+        "The calibration in %s was for another model, and is now %s. Calibrate again",
+        old,
+        _EARLIER_CALIBRATION,
+    )
 
 
 def _exchange(new: Path, old: Path) -> None:

@@ -1,12 +1,21 @@
-"""From a model's outputs to margins, scores, classes and thresholds."""
+"""From a model's outputs to margins, scores, verdicts and classes.
+
+A row's margin is the logit of its score, and the cut is the threshold as a margin.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-_MARGIN_LIMIT = 30.0  # keeps a threshold strictly between 0 and 1
+
+class Findings(NamedTuple):
+    verdicts: np.ndarray  # 0 or 1
+    classes: np.ndarray  # indices into Detector.classes; 0 is benign
+    scores: np.ndarray  # from 0 to 1
 
 
 def read_logits(logits: np.ndarray, head: str) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's margin (the logit of its score), and the index of its likeliest attack class."""
+    """Each row's margin, and the index of its likeliest attack class."""
     if logits.shape[1] == 1:
         return logits[:, 0], np.ones(len(logits), np.intp)
     attacks = logits[:, 1:]
@@ -19,11 +28,16 @@ def to_scores(margins: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(-np.maximum(np.asarray(margins, np.float64), -700)))
 
 
-def threshold_for(benign_margins: np.ndarray, max_fpr: float) -> float:
-    """A threshold that flags as many of these benign rows as `max_fpr` allows, and no more."""
-    ranked = np.sort(np.asarray(benign_margins, np.float64))[::-1]
-    highest_passed = ranked[min(int(max_fpr * len(ranked)), len(ranked) - 1)]
-    above = ranked[ranked > highest_passed + 1e-4]
-    # Midway to the next score, so that rounding on a target moves neither row across.
-    gap = above[-1] - highest_passed if len(above) else 1.0
-    return float(to_scores(np.clip(highest_passed + gap / 2, -_MARGIN_LIMIT, _MARGIN_LIMIT)))
+def flags_above(margins: np.ndarray, cut: float) -> np.ndarray:
+    # In float64, which NumPy 1 and 2 treat alike.
+    return (np.asarray(margins, np.float64) > cut).view(np.int8)
+
+
+def classes_at(margins: np.ndarray, attacks: np.ndarray, cut: float) -> np.ndarray:
+    """The attack class of each flagged row, and 0 for the others."""
+    return attacks * flags_above(margins, cut)
+
+
+def findings_at(margins: np.ndarray, attacks: np.ndarray, cut: float) -> Findings:
+    verdicts = flags_above(margins, cut)
+    return Findings(verdicts, attacks * verdicts, to_scores(margins))

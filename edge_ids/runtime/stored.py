@@ -1,18 +1,19 @@
 """The arrays that model folders and bundles carry beside the model."""
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from edge_ids.runtime.backend import flags_above
+from edge_ids.runtime.scoring import classes_at
 
-# rows, scores: replayed on every load.
+# rows (generated), scores, classes: replayed on every load.
 CHECK = "check.npz"
-# rows, labels, reference_margins, reference_classes: validation rows, or those packed at export.
-# `labels` is absent where the rows are generated. In a model folder it also has `training_rows` and
-# `training_labels`.
+# A Sample. A model folder's is of its validation rows, and adds `training_rows`. A bundle's is of generated
+# rows, or of those that the user had packed, and adds `attack_margins` and `benign_margins`: what the bundle
+# made of the validation rows, which it does not hold.
 SAMPLE = "sample.npz"
 
 
@@ -25,17 +26,9 @@ class Sample:
     reference_margins: np.ndarray
     reference_classes: np.ndarray  # the likeliest attack class, whatever the verdict
 
-    def agreement(self, margins: np.ndarray, cut: float) -> float:
-        """The share of verdicts equal to the reference's."""
-        return float(np.mean(flags_above(margins, cut) == flags_above(self.reference_margins, cut)))
-
-    def rates(self, margins: np.ndarray, cut: float) -> dict[str, float | None]:
-        """Accuracy, recall and false-positive rate. One that these rows do not define is None."""
-        if self.labels is None:
-            return dict.fromkeys(("accuracy", "recall", "fpr"))
-        flagged, is_attack = flags_above(margins, cut), self.labels > 0
-        cases = {"accuracy": flagged == is_attack, "recall": flagged[is_attack], "fpr": flagged[~is_attack]}
-        return {name: float(hits.mean()) if len(hits) else None for name, hits in cases.items()}
+    def findings(self, cut: float) -> np.ndarray:
+        """The reference's class for each row that it flags, and 0 for the others."""
+        return classes_at(self.reference_margins, self.reference_classes, cut)
 
     def select(self, which: np.ndarray | slice) -> "Sample":
         arrays: dict[str, Any] = {name: None if a is None else a[which] for name, a in vars(self).items()}
@@ -44,9 +37,7 @@ class Sample:
     @classmethod
     def read(cls, path: Path) -> "Sample":
         with np.load(path, allow_pickle=False) as arrays:
-            return cls(
-                arrays["rows"], arrays.get("labels"), arrays["reference_margins"], arrays["reference_classes"]
-            )
+            return cls(*(arrays.get(field.name) for field in fields(cls)))
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
@@ -54,6 +45,10 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
         return dict(archive)
 
 
-def write_arrays(path: Path, **arrays: np.ndarray | None) -> None:
+def write_arrays(path: Path, private: bool = False, /, **arrays: np.ndarray | None) -> None:
+    """A `private` file can be read by its owner alone."""
     present: dict[str, Any] = {name: array for name, array in arrays.items() if array is not None}
-    np.savez_compressed(path, **present)
+    with open(
+        path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600 if private else 0o666)
+    ) as file:
+        np.savez_compressed(file, **present)

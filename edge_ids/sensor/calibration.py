@@ -8,8 +8,9 @@ import numpy as np
 from edge_ids.runtime.detector import Detector
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.manifest import read_manifest, write_calibration
-from edge_ids.runtime.scoring import threshold_for, to_scores
+from edge_ids.runtime.scoring import to_scores
 from edge_ids.runtime.stored import SAMPLE, read_arrays
+from edge_ids.runtime.threshold import best_threshold
 
 MIN_ROWS = 100
 MIN_RECALL = 0.05  # below this, no attack could gather the evidence for an alert
@@ -40,23 +41,14 @@ def calibrate(folder: Path, detector: Detector, margins: np.ndarray, max_fpr: fl
             f"{len(margins):,} benign rows are too few for a false-positive rate of {max_fpr:g}: "
             f"give {needed:,} or more"
         )
-    sample = read_arrays(folder / SAMPLE)
-    stored = detector.scores(sample["rows"])
-    generated = "labels" not in sample
-    is_attack = (
-        stored > read_manifest(folder, calibrated=False).threshold if generated else sample["labels"] > 0
-    )
-    attacks = stored[is_attack]
+    attacks, others, generated = _stored_margins(folder, detector)
     if not len(attacks):
         raise EdgeIdsError(
             f"{folder} holds no attack rows, so the cost of a new threshold cannot be measured"
         )
-    benign = to_scores(margins)
     before, after = (
-        Setting(
-            threshold, *(_share_above(scores, threshold) for scores in (benign, attacks, stored[~is_attack]))
-        )
-        for threshold in (detector.threshold, threshold_for(margins, max_fpr))
+        Setting(threshold, *(_share_above(to_scores(m), threshold) for m in (margins, attacks, others)))
+        for threshold in (detector.threshold, best_threshold(margins, attacks, max_fpr))
     )
     if after.recall < MIN_RECALL or after.recall <= after.fpr:
         raise EdgeIdsError(
@@ -67,6 +59,16 @@ def calibrate(folder: Path, detector: Detector, margins: np.ndarray, max_fpr: fl
     notes = {"rows": len(margins), "max_fpr": max_fpr, "recall": after.recall}
     write_calibration(folder, detector.manifest, after.threshold, notes)
     return Calibration(len(margins), before, after, len(attacks), generated)
+
+
+def _stored_margins(folder: Path, detector: Detector) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Those of the attacks and of the other rows that the model came with, and whether they are generated."""
+    sample = read_arrays(folder / SAMPLE)
+    if "attack_margins" in sample:
+        return sample["attack_margins"], sample["benign_margins"], False
+    margins, generated = detector.infer(sample["rows"])[0], "labels" not in sample
+    is_attack = margins > read_manifest(folder, calibrated=False).cut if generated else sample["labels"] > 0
+    return margins[is_attack], margins[~is_attack], generated
 
 
 def _share_above(scores: np.ndarray, threshold: float) -> float:

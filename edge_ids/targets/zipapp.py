@@ -3,26 +3,23 @@
 import zipfile
 from pathlib import Path
 
-import edge_ids
-from edge_ids.assets import FIRMWARE
+from edge_ids.assets import FIRMWARE, PACKAGE
 
 PROGRAM = "edge-ids.pyz"
-
-_CLI = ("__init__", "main", "bench", "reporting")
-_DEVICE_SIDE = (
-    *("__init__.py", "assets.py", "runtime/*.py", "sensor/*.py", "data/*.py"),
-    *("harness/*.py", "report/*.py"),
-    *(f"cli/{name}.py" for name in _CLI),
-    "cli/device/*.py",
-)
+# An import contract in pyproject.toml holds these packages to one another, NumPy and click.
+DEVICE_SIDE = ("runtime", "sensor", "data", "report", "harness", "cli/device")
 
 
 def write_zipapp(bundle: Path) -> None:
     """The same sources give the same bytes."""
-    package = Path(edge_ids.__file__).parent
-    paths = sorted(path for pattern in _DEVICE_SIDE for path in package.glob(pattern))
-    sources = {f"edge_ids/{path.relative_to(package).as_posix()}": path for path in paths}
-    sources["__main__.py"] = FIRMWARE / "launcher.py"
+    paths = sorted(path for package in DEVICE_SIDE for path in (PACKAGE / package).rglob("*.py"))
+    sources = {
+        path.relative_to(PACKAGE.parent).as_posix(): path for path in (*paths, PACKAGE / "cli/__init__.py")
+    }
+    sources |= {
+        "__main__.py": FIRMWARE / "launcher.py",
+        "edge_ids/__init__.py": FIRMWARE / "device_package.py",
+    }
     with (bundle / PROGRAM).open("wb") as file:
         file.write(b"#!/usr/bin/env python3\n")
         with zipfile.ZipFile(file, "w") as archive:

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from edge_ids.model.framework import keras, tf
+from edge_ids.frontends.framework import keras, tf
+from edge_ids.ir.graph import COMPACT_STEPS
 
 layers = keras.layers
 
-COMPACT_STEPS = 3
 _FEW_FEATURES = 32  # short filters are cheap, so there can be more of them
 
 

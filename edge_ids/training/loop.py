@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from edge_ids.model.framework import keras, tf
+from edge_ids.frontends.framework import keras, tf
 
 
 class Examples(NamedTuple):

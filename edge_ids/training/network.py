@@ -8,7 +8,7 @@ import numpy as np
 
 from edge_ids.data.balancing import class_weights, interpolate_missing, smote
 from edge_ids.data.labelled import Labelled
-from edge_ids.model.framework import keras, tf
+from edge_ids.frontends.framework import keras, tf
 from edge_ids.runtime.encoder import MAX_BINS, BinEncoder, Encoder
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.training.architectures import build_network, training_call
@@ -50,7 +50,7 @@ def fit_network(training: Labelled, validation: Labelled, settings: Settings) ->
     elif is_compact:
         log.info("Fitting the teacher: gradient-boosted trees on %s rows", f"{len(training):,}")
         teacher = tree_teacher(training, bins, weights, settings.seed)
-    rows, targets = _lessons(training, weights, teacher, settings.seed)
+    rows, targets = _examples(training, weights, teacher, settings.seed)
 
     network = build_network(settings.arch, encoder.width, len(training.classes), settings.seed)
     inputs = _LearnedTables(encoder) if isinstance(encoder, BinEncoder) else _FixedInputs(encoder)
@@ -110,7 +110,7 @@ def _one_hot(data: Labelled) -> np.ndarray:
     return np.eye(len(data.classes), dtype=np.float32)[data.labels]
 
 
-def _lessons(
+def _examples(
     training: Labelled, weights: np.ndarray | None, teacher: Teacher | None, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Real rows get the mean of label and teacher; mixed rows, which have no label, the teacher alone."""

@@ -1,98 +1,125 @@
 """A network and its rows to a sealed model folder."""
 
-import json
-import zipfile
-from dataclasses import asdict, replace
+import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from edge_ids import __version__
 from edge_ids.data.labelled import Labelled
 from edge_ids.data.sampling import Reservoir
-from edge_ids.model.folder import MODEL, seal
-from edge_ids.model.reference import KerasBackend
-from edge_ids.runtime.manifest import Manifest
-from edge_ids.runtime.scoring import threshold_for
-from edge_ids.runtime.stored import Sample
+from edge_ids.frontends.keras_backend import MODEL, KerasBackend, save_network
+from edge_ids.frontends.keras_reader import read_network
+from edge_ids.ir import storing
+from edge_ids.ir.graph import Node
+from edge_ids.ir.lowering import lower
+from edge_ids.model.folder import GRAPH, rows_like, seal
+from edge_ids.model.graph_check import check_graph
+from edge_ids.report.metrics import quality
+from edge_ids.runtime.errors import EdgeIdsError
+from edge_ids.runtime.manifest import BINARY_CLASSES, Manifest, Training
+from edge_ids.runtime.scoring import flags_above
+from edge_ids.runtime.stored import SAMPLE, Sample, write_arrays
+from edge_ids.runtime.threshold import best_threshold, rate_cap
+from edge_ids.runtime.version import VERSION
 from edge_ids.training.network import fit_network
 from edge_ids.training.settings import Settings
 
+log = logging.getLogger(__name__)
+
 _TRAINING_SAMPLE = 65_536
 _VALIDATION_SAMPLE = 20_000
+_LEAST_AUC, _STANDARD_ERRORS = 0.55, 2.33  # by chance, an AUC is that far above a half once in a hundred
 
 
 def train_model(training: Labelled, validation: Labelled, settings: Settings, folder: Path) -> Manifest:
-    """Fit a model, set its threshold on the benign validation rows, and write it into the empty `folder`."""
+    """Fit a model, set its threshold on the validation rows, and write it into the empty `folder`."""
+    if not validation.labels.any():
+        raise EdgeIdsError(
+            "too few attack rows to validate a detector: no attack class has five distinct rows"
+        )
     fitted = fit_network(training, validation, settings)
-    account = {
-        **training.origin,
-        **asdict(settings),
-        "teacher": settings.teacher and settings.teacher.name,
-        "epochs": settings.chosen_epochs,
-        "scaling": settings.chosen_scaling,
-        "history": fitted.history,
-    }
     manifest = Manifest(
-        training.columns,
-        fitted.encoder,
-        training.classes,
-        0.5,
-        window_frames=training.window_frames,
-        training=account,
+        training.columns, fitted.encoder, training.classes, 0.5, window_frames=training.window_frames
     )
-    return save_model(folder, fitted.network, manifest, training, validation, settings.max_fpr)
+    margins, is_attack = (
+        KerasBackend(fitted.network, manifest).infer(validation.rows)[0],
+        validation.labels > 0,
+    )
+    benign = margins[~is_attack]
+    manifest = replace(manifest, threshold=best_threshold(benign, margins[is_attack], settings.max_fpr))
+    if (cap := rate_cap(len(benign), settings.max_fpr)) > settings.max_fpr:
+        log.warning(
+            "%d benign validation rows cannot show a false-positive rate under %.3g%%, so that is the cap "
+            "in place of %.3g%%. It takes about %s benign rows in all to show that",
+            *(len(benign), 100 * cap, 100 * settings.max_fpr, f"{round(5 / settings.max_fpr):,}"),
+        )
+    found = quality(is_attack, flags_above(margins, manifest.cut), margins, BINARY_CLASSES)
+    _require_skill(found["auc"], found["recall"], found["fpr"], len(benign), int(is_attack.sum()))
+    account = Training(
+        arch=settings.arch,
+        data=training.origin,
+        scaling=settings.chosen_scaling,
+        teacher=settings.teacher.name if settings.teacher else None,
+        max_fpr=settings.max_fpr,
+        epochs=settings.chosen_epochs,
+        seed=settings.seed,
+        balance=settings.balance,
+        interpolate=settings.interpolate,
+        history=fitted.history,
+        training_rows=len(training),
+        validation_rows=len(validation),
+        validation_accuracy=found["accuracy"],
+        validation_recall=found["recall"],
+        validation_fpr=found["fpr"],
+    )
+    manifest = replace(manifest, training=account)
+    return save_model(folder, fitted.network, read_network(fitted.network), manifest, training, validation)
+
+
+def _require_skill(auc: float, recall: float, fpr: float, benign: int, attacks: int) -> None:
+    rows = f"the validation rows ({benign:,} benign, {attacks:,} attacks)"
+    by_chance = 0.5 + _STANDARD_ERRORS * np.sqrt((benign + attacks + 1) / (12 * benign * attacks))
+    if auc <= max(_LEAST_AUC, by_chance):
+        cause = (
+            "There are too few of them to tell: train on more rows"
+            if auc > 0.7
+            else "The columns say too little about the label, or it needs more rows or --epochs"
+        )
+        raise EdgeIdsError(
+            f"the model is no better than chance on {rows}: its AUC is {auc:.1%}, so it was not saved. {cause}"
+        )
+    if recall <= fpr:
+        raise EdgeIdsError(
+            f"within --max-fpr the model flags {recall:.1%} of the attacks in {rows}, so it was not saved. "
+            "Some benign rows score as high as any attack: check their labels, or raise --max-fpr"
+        )
 
 
 def save_model(
-    folder: Path,
-    network: Any,
-    manifest: Manifest,
-    training: Labelled,
-    validation: Labelled,
-    max_fpr: float | None,
+    folder: Path, network: Any, graph: Node, manifest: Manifest, training: Labelled, validation: Labelled
 ) -> Manifest:
-    """Without `max_fpr`, the manifest's threshold stands."""
+    """`graph` is the network's, and is checked against it here."""
     backend = KerasBackend(network, manifest)
-    scored = Sample(validation.rows, validation.labels, *backend.infer(validation.rows))
-    margins = scored.reference_margins
-    if max_fpr is not None:
-        manifest = replace(manifest, threshold=threshold_for(margins[validation.labels == 0], max_fpr))
-    account = {
-        **manifest.training,
-        "edge_ids": __version__,
-        "training_rows": len(training),
-        "validation_rows": len(validation),
-        **{f"validation_{name}": rate for name, rate in scored.rates(margins, manifest.cut).items()},
-    }
-    save_network(network, folder / MODEL)
     # A uniform sample keeps the mix that was measured; training rows keep the rare classes.
-    kept = np.sort(np.random.default_rng(0).permutation(len(validation))[:_VALIDATION_SAMPLE])
+    kept = validation.select(
+        np.sort(np.random.default_rng(0).permutation(len(validation))[:_VALIDATION_SAMPLE])
+    )
+    sample = Sample(kept.rows, kept.labels, *backend.infer(kept.rows))
+    if not np.isfinite(sample.reference_margins).all():
+        raise EdgeIdsError(
+            "the model gives NaN or infinity on this data. Is --scaling what it was trained with?"
+        )
+    check_graph(graph, manifest, sample)
     reservoir = Reservoir(_TRAINING_SAMPLE, 0)
     reservoir.add(training.rows, training.labels)
-    rows, labels = reservoir.sample()
-    return seal(
-        folder,
-        replace(manifest, training=account),
-        backend,
-        scored.select(kept),
-        training_rows=rows,
-        training_labels=labels,
+    save_network(network, folder / MODEL)
+    storing.save(graph, folder / GRAPH)
+    write_arrays(folder / SAMPLE, True, **vars(sample), training_rows=reservoir.sample()[0])
+    manifest = replace(
+        manifest,
+        training=replace(manifest.training, edge_ids=VERSION),
+        multiply_adds=lower(graph).multiply_adds(),
     )
-
-
-def save_network(network: Any, path: Path) -> None:
-    """As a .keras file without dates or memory addresses, so that equal weights give equal bytes."""
-    network.save(path)
-    with zipfile.ZipFile(path) as archive:
-        members = {name: archive.read(name) for name in archive.namelist()}
-    for name in ("metadata.json", "config.json"):
-        content = json.loads(
-            members[name],
-            object_hook=lambda d: {k: v for k, v in d.items() if k not in ("date_saved", "shared_object_id")},
-        )
-        members[name] = json.dumps(content).encode()
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, data in members.items():
-            archive.writestr(zipfile.ZipInfo(name), data)
+    return seal(folder, manifest, backend, rows_like(manifest, training.rows, validation.rows))

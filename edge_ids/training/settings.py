@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from edge_ids.runtime.errors import UsageError
+
 # Each architecture's usual number of epochs. The papers' models take their paper's.
 EPOCHS = {"compact": 40, "dual-head": 25, "stacked": 50, "cnn": 50, "attention": 25}
 BALANCING = ("none", "smote", "class-weights")
@@ -19,6 +21,13 @@ class Settings:
     balance: str = "none"
     interpolate: bool = False
     scaling: str | None = None  # by default bins for `compact`, and min-max for the papers' models
+
+    def __post_init__(self) -> None:
+        for name, allowed in (("arch", EPOCHS), ("balance", BALANCING), ("chosen_scaling", SCALINGS)):
+            if (value := getattr(self, name)) not in allowed:
+                raise UsageError(f"{value!r} is not one of {', '.join(allowed)}")
+        if not 0 <= self.max_fpr < 1 or self.chosen_epochs < 1:
+            raise UsageError("max_fpr must be from 0 to under 1, and epochs at least 1")
 
     @property
     def chosen_scaling(self) -> str:

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from edge_ids import Detector
-from edge_ids.model.framework import keras
+from edge_ids.frontends.framework import keras
 from edge_ids.report.results import read_results
 from edge_ids.runtime.publish import files_in
 from tests.support import ROOT, refusal, run

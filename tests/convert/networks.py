@@ -3,7 +3,7 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from edge_ids.model.framework import keras
+from edge_ids.frontends.framework import keras
 
 L = keras.layers
 ACTIVATIONS = st.sampled_from(

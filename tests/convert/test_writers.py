@@ -11,11 +11,11 @@ from edge_ids import Detector
 from edge_ids.frontends.keras_reader import read_network
 from edge_ids.ir.lowering import lower
 from edge_ids.ir.storing import read_graph, write_graph
-from edge_ids.model.framework import keras
+from edge_ids.frontends.framework import keras
 from edge_ids.quantize.grids import Quantization
 from edge_ids.quantize.ranges import inspect, measure_spreads
 from edge_ids.runtime.columns import Column
-from edge_ids.runtime.litert import start_interpreter
+from edge_ids.runtime.backends.litert import start_interpreter
 from edge_ids.runtime.manifest import Manifest
 from edge_ids.targets.onnx.writer import write_onnx
 from edge_ids.targets.tflite.merging import merge_gates

@@ -13,7 +13,7 @@ from sklearn.preprocessing import LabelEncoder, MinMaxScaler, StandardScaler
 
 from edge_ids import Detector
 from edge_ids.frontends.keras_file import load_keras_file
-from edge_ids.model.framework import keras
+from edge_ids.frontends.framework import keras
 from tests.convert.networks import disturbed, networks
 from tests.support import flows, refusal, run
 

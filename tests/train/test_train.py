@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score
 
 from edge_ids import Detector
 from edge_ids.model.folder import ModelFolder
-from edge_ids.model.framework import keras
+from edge_ids.frontends.framework import keras
 from edge_ids.runtime.publish import files_in
 from edge_ids.training.loop import Examples, Schedule, run_epochs
 from tests.support import flows, refusal, run, run_apart

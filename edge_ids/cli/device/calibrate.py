@@ -4,18 +4,24 @@ from pathlib import Path
 
 import click
 
-from edge_ids.assets import SHIPPED_DETECTOR
-from edge_ids.cli.device.options import PATH, RATE, choose_model, model_option
+from edge_ids.cli.device.options import PATH, RATE, choose_model, encoding_option, model_option
 from edge_ids.runtime.errors import EdgeIdsError
+from edge_ids.runtime.places import SHIPPED_DETECTOR
 
 
 @click.command("calibrate")
 @click.argument("benign", nargs=-1, required=True, type=PATH)
 @model_option
-@click.option("--max-fpr", type=RATE, default=0.01, help="The share of these rows that may be flagged.")
-def command(benign: tuple[Path, ...], model: Path | None, max_fpr: float) -> None:
+@click.option(
+    "--max-fpr", type=RATE, default=0.01, help="The largest share of these rows that may be flagged."
+)
+@encoding_option
+def command(benign: tuple[Path, ...], model: Path | None, max_fpr: float, encoding: str | None) -> None:
     """Set the threshold again from your own benign captures or rows."""
-    from edge_ids.cli.device.calibrate_input import benign_margins
+    import numpy as np
+
+    from edge_ids.data.opening import benign_rows
+    from edge_ids.data.options import ReadOptions
     from edge_ids.runtime.detector import Detector
     from edge_ids.sensor.calibration import calibrate
 
@@ -25,10 +31,14 @@ def command(benign: tuple[Path, ...], model: Path | None, max_fpr: float) -> Non
             "the shipped detector is part of the package, and stays as it is. "
             "Run `edge-ids export --target rpi4`, then calibrate with --model build/rpi4"
         )
-    detector = Detector.load(folder, quick=True)
-    result = calibrate(folder, detector, benign_margins(benign, detector), max_fpr)
+    detector = Detector.load(folder)
+    blocks = benign_rows(benign, detector.manifest, ReadOptions(encoding=encoding))
+    margins = np.concatenate([np.zeros(0, np.float32), *(detector.infer(rows)[0] for rows in blocks)])
+    result = calibrate(folder, detector, margins, max_fpr)
     before, after = result.before, result.after
-    attacks = "generated rows that the model flagged" if result.generated else "validation attack rows"
+    attacks = (
+        "generated rows that the model flagged" if result.generated else "attack rows that it was checked on"
+    )
     lines = [
         ("Threshold", f"{before.threshold:.6g}", f"{after.threshold:.6g}"),
         (f"Flagged, of your {result.rows:,} rows", f"{before.fpr:.2%}", f"{after.fpr:.2%}"),
@@ -36,7 +46,11 @@ def command(benign: tuple[Path, ...], model: Path | None, max_fpr: float) -> Non
     ]
     if not result.generated:
         lines.append(
-            ("Flagged, of the benign validation rows", f"{before.stored_fpr:.2%}", f"{after.stored_fpr:.2%}")
+            (
+                "Flagged, of the benign rows that it was checked on",
+                f"{before.stored_fpr:.2%}",
+                f"{after.stored_fpr:.2%}",
+            )
         )
     width = max(len(name) for name, _, _ in lines)
     for name, old, new in [("", "before", "after"), *lines]:

@@ -7,12 +7,8 @@ from pathlib import Path
 
 import click
 
-from edge_ids.cli.device.options import choose_model, data_argument, model_option
+from edge_ids.cli.device.options import choose_model, data_argument, encoding_option, model_option
 from edge_ids.runtime.errors import printable
-
-encoding_option = click.option(
-    "--encoding", metavar="NAME", help="The text encoding of tables.  [default: detected]"
-)
 
 
 @click.command("detect")
@@ -36,7 +32,7 @@ def command(data: tuple[Path, ...], model: Path | None, encoding: str | None) ->
     model = choose_model(model)
     # A bad header is refused before the model loads.
     blocks = open_rows(data, read_manifest(model), ReadOptions(encoding=encoding))
-    detector = Detector.load(model, quick=True)
+    detector = Detector.load(model)
     names = pl.Series([_as_cell(printable(name)) for name in detector.classes])
     output, done = sys.stdout.buffer, 0
     output.write(b"row,verdict,class,score\n")

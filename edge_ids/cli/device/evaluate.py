@@ -5,11 +5,12 @@ from pathlib import Path
 
 import click
 
-from edge_ids.cli.device.detect import encoding_option
 from edge_ids.cli.device.options import (
     benign_option,
     choose_model,
     data_argument,
+    encoding_option,
+    host_feature,
     label_option,
     model_option,
     plots_option,
@@ -45,22 +46,17 @@ def command(
     manifest = read_manifest(model)
     # A bad header is refused before the model loads.
     blocks = open_rows(data, manifest, ReadOptions(label, benign, encoding), labels="required")
-    quality = evaluate(Detector.load(model, quick=True), blocks)
+    quality = evaluate(Detector.load(model), blocks)
     if as_json:
         click.echo(json.dumps(quality))
     else:
         click.echo(
             as_text(quality_table({manifest.target: quality})) + "\n\n" + as_text(class_table(quality))
         )
-        if (
-            quality["fpr"] is not None
-            and (in_training := manifest.training.get("validation_fpr")) is not None
-        ):
+        if quality["fpr"] is not None and (in_training := manifest.training.validation_fpr) is not None:
             click.echo(
                 f"Benign rows flagged: {percent(quality['fpr'])} here, {percent(in_training)} in validation",
                 err=True,
             )
     if plots:
-        from edge_ids.figures.plots import write_plots
-
-        write_plots(plots, quality, manifest.training.get("history"), manifest.target)
+        host_feature("write_plots")(plots, quality, manifest.training.history, manifest.target)

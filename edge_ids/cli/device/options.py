@@ -1,17 +1,15 @@
 """Options and arguments that several commands share."""
 
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from edge_ids.assets import SHIPPED_DETECTOR
+from edge_ids.runtime.places import SHIPPED_DETECTOR, default_model
 
 PATH = click.Path(path_type=Path)
 RATE = click.FloatRange(0, 1, max_open=True)
-BUILD = Path("build")
 
 model_option = click.option(
     "--model",
@@ -26,6 +24,9 @@ label_option = click.option(
 benign_option = click.option(
     "--benign", metavar="VALUE", help="The label of benign rows, or the folder of benign captures."
 )
+encoding_option = click.option(
+    "--encoding", metavar="NAME", help="The text encoding of tables.  [default: detected]"
+)
 plots_option = click.option(
     "--plots",
     type=PATH,
@@ -35,6 +36,15 @@ plots_option = click.option(
 seed_option = click.option(
     "--seed", type=click.IntRange(0, 2**31 - 1), default=0, help="The same seed gives the same result."
 )
+accept_option = click.option(
+    "--accept-disagreement",
+    is_flag=True,
+    help="Write the bundle even if it differs from the reference by more than the gate allows.",
+)
+
+
+def reading_options(command: Any) -> Any:
+    return label_option(benign_option(encoding_option(command)))
 
 
 def out_option(default: Path | None, what: str) -> Callable[[Any], Any]:
@@ -42,16 +52,17 @@ def out_option(default: Path | None, what: str) -> Callable[[Any], Any]:
     return click.option("--out", type=PATH, default=default, show_default=shown, metavar="DIR", help=what)
 
 
-def own_bundle() -> Path | None:
-    """The bundle that holds this program, when it runs as edge-ids.pyz."""
-    archive = getattr(sys.modules[__name__].__loader__, "archive", None)
-    return Path(archive).resolve().parent if archive else None
-
-
 def choose_model(model: Path | None) -> Path:
     """Resolve --model, and say on standard error which model that is."""
-    if model is None:
-        model = own_bundle() or (BUILD / "model" if (BUILD / "model").exists() else SHIPPED_DETECTOR)
+    model = model or default_model()
     shipped = "the shipped detector (compact, trained on UNSW-NB15)"
     click.echo(f"Model: {shipped if model == SHIPPED_DETECTOR else model}", err=True)
     return model
+
+
+def host_feature(name: str) -> Any:
+    """A function that the host's program hands to the commands that it shares with a board."""
+    features = click.get_current_context().obj or {}
+    if name not in features:
+        raise click.UsageError("this option is for the host toolkit, not for edge-ids.pyz")
+    return features[name]

@@ -13,7 +13,7 @@ def command(model: Path | None) -> None:
     """Check that a model or bundle is whole, and computes here what it did when it was built."""
     from edge_ids.runtime.detector import Detector
 
-    detector = Detector.load(choose_model(model))
+    detector = Detector.load(choose_model(model), quick=False)
     click.echo(
         f"OK: {len(detector.manifest.files)} files match their hashes, and the check vectors match on "
         f"{detector.backend.runtime}"

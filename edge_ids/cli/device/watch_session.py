@@ -36,7 +36,7 @@ def run(
     files = find_captures(captures)
     if log_file:
         _append(log_file, b"")
-    detector, readable = Detector.load(model, quick=True), sys.stdout.isatty() and not as_json
+    detector, readable = Detector.load(model), sys.stdout.isatty() and not as_json
     with _stop_signals() as stopped:
         for capture in files if interface is None else [None]:
             monitor, tally = Monitor(detector), Tally()

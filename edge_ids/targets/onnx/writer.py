@@ -7,35 +7,29 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from edge_ids.ir.ops import FUNCTIONS
 from edge_ids.ir.program import Op, Program
+from edge_ids.ir.tracing import trace
+from edge_ids.ir.unrolling import unroll
 from edge_ids.runtime.encoder import MAX_BINS, BinEncoder, ScaleEncoder
 from edge_ids.runtime.manifest import Manifest
 
 _OPSET, _IR_VERSION = 17, 8  # what ONNX Runtime has run since 1.13
-_SAME_IN_ONNX = {
-    "add": "Add",
-    "mul": "Mul",
-    "sigmoid": "Sigmoid",
-    "tanh": "Tanh",
-    "relu": "Relu",
-    "elu": "Elu",
-    "softmax": "Softmax",
-    "requantize": "Identity",
-}
+_OPERATORS = {"subtract": "Sub", "multiply": "Mul", "divide": "Div", "maximum": "Max", "minimum": "Min"}
+_OPERATORS |= {"negative": "Neg", "absolute": "Abs"}
 
 
 def write_onnx(program: Program, manifest: Manifest) -> bytes:
     """Input `rows` [n, features]; outputs `logits` [n, outputs] and `score` [n]."""
     writer = _Writer()
     encoder = manifest.encoder
-    names = {
-        program.input: writer.bins("rows", encoder)
-        if isinstance(encoder, BinEncoder)
-        else writer.scaled("rows", encoder)
-    }
-    for op in program.ops:
+    inputs = (
+        writer.bins("rows", encoder) if isinstance(encoder, BinEncoder) else writer.scaled("rows", encoder)
+    )
+    names = {program.input: inputs}  # every value is a flat row, and an op that needs steps shapes its own
+    for op in unroll(program).ops:
         result = writer.operation(op, [names[tensor] for tensor in op.inputs])
-        names[op.output] = writer.rectified(result, op.clamp) if op.clamp else result
+        names[op.output] = writer.function(result, op.clamp, 0) if op.clamp else result
     logits = names[program.output]
     margin = writer.node("Gather", logits, np.int64(0), axis=1)
     if manifest.head == "softmax":
@@ -91,8 +85,18 @@ class _Writer:
     def part(self, value: str, start: int, end: int) -> str:
         return self.node("Slice", value, [start], [end], [1])
 
-    def rectified(self, value: str, kind: str) -> str:
-        return self.node("Clip", value, 0.0, 6.0) if kind == "relu6" else self.node("Relu", value)
+    def function(self, value: str, name: str, alpha: float) -> str:
+        function = FUNCTIONS[name]
+        if function.onnx and alpha == function.alpha:
+            return self.node(function.onnx, value)
+        return str(
+            trace(
+                name,
+                alpha,
+                value,
+                lambda ufunc, *inputs: self.node(_OPERATORS.get(ufunc, ufunc.title()), *inputs),
+            )
+        )
 
     def bins(self, rows: str, encoder: BinEncoder) -> str:
         """A binary search of all features at once. A feature's slot b holds the edge that opens bin b."""
@@ -133,41 +137,32 @@ class _Writer:
         return self.node("Mul", self.node("Sub", rows, encoder.offsets), encoder.scales)
 
     def operation(self, op: Op, inputs: list[str]) -> str:
-        value = inputs[0]
         match op.kind:
-            case "dense":
-                return self.node("Gemm", value, op.weights, op.bias, transB=1)
-            case "conv" | "depthwise" | "max_pool" | "average_pool":
-                channels_first = self.node("Transpose", value, perm=[0, 3, 1, 2])
-                return self.node("Transpose", self._sliding(op, channels_first), perm=[0, 2, 3, 1])
-            case "concat":
-                return self.node("Concat", *inputs, axis=-1)
-            case "slice":
-                return self.part(value, op.start, op.start + op.output.size)
             case "reshape":
-                return self.node("Reshape", value, [-1, *op.output.shape])
-            case "pad":
-                return self.node("Pad", value, [0, 0, op.window.padding[0], 0, 0, 0, op.window.padding[1], 0])
-            case "relu6":
-                return self.rectified(value, op.kind)
-            case "leaky_relu":
-                return self.node("LeakyRelu", value, alpha=float(op.alpha))
-            case "gelu":
-                share = self.node("Add", self.node("Erf", self.node("Div", value, np.sqrt(2))), 1.0)
-                return self.node("Mul", self.node("Mul", value, share), 0.5)
-        return self.node(_SAME_IN_ONNX[op.kind], *inputs)
+                return inputs[0]
+            case "dense":
+                return self.node("Gemm", inputs[0], np.float32(op.weights), np.float32(op.bias), transB=1)
+            case "slice":
+                return self.part(inputs[0], op.start, op.start + op.output.size)
+            case "table":
+                return self.function(inputs[0], op.function, op.alpha)
+        if len(op.output.shape) == 2:
+            inputs = [self.node("Reshape", v, [-1, *t.shape]) for v, t in zip(inputs, op.inputs, strict=True)]
+        if op.kind in ("conv", "depthwise", "max_pool"):
+            channels_first = self.node("Transpose", inputs[0], perm=[0, 2, 1])
+            result = self.node("Transpose", self._sliding(op, channels_first), perm=[0, 2, 1])
+        else:
+            result = self.node(op.kind.title(), *inputs, **({"axis": -1} if op.kind == "concat" else {}))
+        return self.node("Flatten", result) if len(op.output.shape) == 2 else result
 
     def _sliding(self, op: Op, value: str) -> str:
         window = op.window
-        sliding = {
-            "kernel_shape": [1, window.size],
-            "strides": [1, window.stride],
-            "pads": [0, window.padding[0], 0, window.padding[1]],
-        }
+        sliding = {"kernel_shape": [window.size], "strides": [window.stride], "pads": window.padding}
         if op.weights is None:
-            return self.node("MaxPool" if op.kind == "max_pool" else "AveragePool", value, **sliding)
-        order, groups = ((0, 3, 1, 2), 1) if op.kind == "conv" else ((3, 0, 1, 2), op.output.shape[-1])
-        weights = op.weights.transpose(order)
+            return self.node("MaxPool", value, **sliding)
+        weights, groups = (
+            (op.weights.swapaxes(1, 2), 1) if op.kind == "conv" else (op.weights[:, None], len(op.weights))
+        )
         return self.node(
-            "Conv", value, weights, op.bias, dilations=[1, window.dilation], group=groups, **sliding
+            "Conv", value, weights, op.bias, dilations=[window.dilation], group=groups, **sliding
         )

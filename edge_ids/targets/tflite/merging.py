@@ -1,45 +1,48 @@
-"""The form of an int8 program that is quickest for a few rows, and gives the same bits.
+"""The form of an unrolled integer program that is quickest for a few rows, and gives the same bits.
 
 For one row a kernel's start costs more than its arithmetic, so one product for all of an LSTM's gates
 wins. For many rows it loses, because every gate must then be copied out of the result.
 """
 
 from collections import defaultdict
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from edge_ids.ir.program import Op, Program, Tensor
-from edge_ids.targets.tflite.writer import Int8Parameters, IntegerWeights
 
 
-def merge_gates(program: Program, int8: Int8Parameters) -> tuple[Program, Int8Parameters] | None:
-    """None if there is nothing to merge. The products of one step are those that share a role."""
-    by_role = defaultdict(list)
+def merge_gates(program: Program) -> Program | None:
+    """None if there is nothing to merge. The products of one step share their input and their group."""
+    steps: dict[Any, list[Any]] = defaultdict(list)
     for op in program.ops:
-        if op.kind == "dense":
-            by_role[op.output.role].append(op)
-    steps = {gates[0]: gates for gates in by_role.values() if len(gates) > 1}
-    if not steps:
-        return None
-    uses, grids, weights = program.consumers(), dict(int8.grids), dict(int8.weights)
+        if op.kind == "dense" and op.output.group:
+            steps[op.inputs[0], op.output.group].append(op)
+    uses, grids = program.consumers(), dict(program.grids)
 
     def widened(tensor: Tensor, count: int) -> Tensor:
-        wide = Tensor(f"{tensor.name}/merged", tensor.layer, (count * tensor.size,), tensor.role)
+        wide = replace(tensor, name=f"{tensor.name}/merged", shape=(count * tensor.size,))
         grids[wide] = grids[tensor]
         return wide
 
     replacements: dict[Op, list[Op]] = {}
-    for first, gates in steps.items():
-        sums, readers = widened(first.output, len(gates)), [uses[gate.output][0] for gate in gates]
-        product = Op("dense", first.inputs, sums, np.concatenate([gate.weights for gate in gates]))
-        matrix, scales, bias = map(np.concatenate, zip(*(weights[gate][:3] for gate in gates), strict=True))
-        weights[product] = IntegerWeights(matrix, scales, bias, None)
-        opened = widened(readers[0].output, len(gates))  # the first gate is always a sigmoid
-        merged = [product, Op("sigmoid", [sums], opened)]
+    for gates in steps.values():
+        first, readers = gates[0], [uses[gate.output][0] for gate in gates]
+        weights, bias, multipliers, shifts = map(
+            np.concatenate,
+            zip(*((g.weights, g.bias, g.rescale.multipliers, g.rescale.shifts) for g in gates), strict=True),
+        )
+        sums, opened = widened(first.output, len(gates)), widened(readers[0].output, len(gates))
+        rescale = replace(first.rescale, multipliers=multipliers, shifts=shifts)
+        merged = [
+            replace(first, output=sums, weights=weights, bias=bias, rescale=rescale),
+            replace(readers[0], inputs=[sums], output=opened),  # the first gate is always a sigmoid
+        ]
         for index, (gate, reader) in enumerate(zip(gates, readers, strict=True)):
-            source, last = (opened, reader) if reader.kind == "sigmoid" else (sums, gate)
+            source, last = (opened, reader) if reader.function == "sigmoid" else (sums, gate)
             merged.append(Op("slice", [source], last.output, start=index * gate.output.size))
             replacements[gate] = replacements[last] = []
         replacements[first] = merged
     ops = [new for op in program.ops for new in replacements.get(op, [op])]
-    return Program(program.input, ops), Int8Parameters(grids, weights)
+    return Program(program.input, ops, grids) if steps else None

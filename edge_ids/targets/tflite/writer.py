@@ -1,71 +1,33 @@
-"""A program to a TFLite flatbuffer, in float32 or int8, for any batch size."""
+"""A program without loops to a TFLite flatbuffer, in float32 or int8, for any batch size."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from edge_ids.ir.ops import FUNCTIONS, LOWEST_CODE, Grid
 from edge_ids.ir.program import Op, Program, Tensor
+from edge_ids.ir.tracing import trace
 
-# Kind -> the builtin, and its version for int8. All of them load in tflite-runtime 2.14.
-_BUILTINS = {
-    "dense": ("FULLY_CONNECTED", 4),
-    "conv": ("CONV_2D", 3),
-    "depthwise": ("DEPTHWISE_CONV_2D", 3),
-    "add": ("ADD", 2),
-    "mul": ("MUL", 2),
-    "concat": ("CONCATENATION", 2),
-    "slice": ("SLICE", 2),
-    "reshape": ("RESHAPE", 1),
-    "pad": ("PAD", 2),
-    "max_pool": ("MAX_POOL_2D", 2),
-    "average_pool": ("AVERAGE_POOL_2D", 2),
-    "requantize": ("QUANTIZE", 1),
-    "sigmoid": ("LOGISTIC", 2),
-    "tanh": ("TANH", 2),
-    "softmax": ("SOFTMAX", 2),
-    "relu": ("RELU", 2),
-    "relu6": ("RELU6", 2),
-    "leaky_relu": ("LEAKY_RELU", 1),
-    "elu": ("ELU", 1),
-    "gelu": ("GELU", 2),
+# The version that each builtin needs for int8, where it is not 2. All of them load in tflite-runtime 2.14.
+_INT8_VERSIONS = {
+    "FULLY_CONNECTED": 4,
+    "CONV_2D": 3,
+    "DEPTHWISE_CONV_2D": 3,
+    "RESHAPE": 1,
+    "LEAKY_RELU": 1,
+    "ELU": 1,
+    "CAST": 1,
 }
-_TYPES = {
-    "float32": schema.TensorType.FLOAT32,
-    "int8": schema.TensorType.INT8,
-    "int32": schema.TensorType.INT32,
-}
+_UFUNCS = {"subtract": "SUB", "multiply": "MUL", "divide": "DIV", "negative": "NEG", "absolute": "ABS"}
 _ALIGNMENT = 16  # kernels read constants in place, with vector loads
 
 
-class Grid(NamedTuple):
-    """real value = scale * (code - zero)"""
-
-    scale: Any
-    zero: Any
-
-
-class IntegerWeights(NamedTuple):
-    weights: np.ndarray  # int8
-    scales: np.ndarray  # one for each output channel
-    bias: np.ndarray  # int32
-    clamp: str | None
-
-
-@dataclass(frozen=True)
-class Int8Parameters:
-    grids: Mapping[Tensor, Grid]
-    weights: Mapping[Op, IntegerWeights]
-
-
-def write_tflite(
-    program: Program, int8: Int8Parameters | None = None, outputs: Sequence[Tensor] = ()
-) -> bytes:
-    """`outputs` replace the program's own, to look inside it."""
-    return _Writer(program, int8, outputs or [program.output]).pack()
+def write_tflite(program: Program) -> bytes:
+    """The model takes [n, inputs] and gives [n, outputs]."""
+    return _Writer(program).pack()
 
 
 class _AlignedBuffer(schema.BufferT):
@@ -76,16 +38,26 @@ class _AlignedBuffer(schema.BufferT):
 
 
 class _Writer:
-    def __init__(self, program: Program, int8: Int8Parameters | None, outputs: Sequence[Tensor]) -> None:
-        self._int8 = int8
+    """Dense kernels take flat rows, and windowed ones images of height 1. Reshapes are added only at need."""
+
+    def __init__(self, program: Program) -> None:
+        self._grids = program.grids
         self._buffers: dict[bytes, int] = {b"": 0}
         self._codes: dict[tuple[str, int], int] = {}
         self._graph = schema.SubGraphT(tensors=[], operators=[], name="main")
-        self._sliced = {op.inputs[0] for op in program.ops if op.kind == "slice"}
-        self._indices = {tensor: self._activation(tensor) for tensor in program.tensors}
-        self._graph.operators = [self._operator(op) for op in program.ops]
-        self._graph.inputs = [self._indices[program.input]]
-        self._graph.outputs = [self._indices[tensor] for tensor in outputs]
+        self._tensor = program.input  # that is being computed
+        self._graph.inputs = [self._activation([program.input.size])]
+        # Each tensor's index in the file, by its shape there.
+        self._forms: dict[Tensor, dict[tuple[int, ...], int]] = {
+            program.input: {(program.input.size,): self._graph.inputs[0]}
+        }
+        for op in program.ops:
+            if op.kind == "reshape":
+                self._forms[op.output] = self._forms[op.inputs[0]]
+            else:
+                index = self._write(op)
+                self._forms[op.output] = {self._shape(index): index}
+        self._graph.outputs = [self._flat(program.output)]
 
     def pack(self) -> bytes:
         codes = [(getattr(schema.BuiltinOperator, name), version) for name, version in self._codes]
@@ -111,10 +83,13 @@ class _Writer:
         builder.Finish(model.Pack(builder), b"TFL3")
         return bytes(builder.Output())
 
-    def _tensor(
-        self, name: str, dtype: str, shape: Sequence[int], grid: Grid | None, axis: int = 0, **more: Any
+    def _declare(
+        self, dtype: str, shape: Sequence[int], grid: Grid | None, axis: int = 0, **more: Any
     ) -> int:
-        tensor = schema.TensorT(name=name, type=_TYPES[dtype], shape=list(shape), **more)
+        name = f"{self._tensor.name}:{len(self._graph.tensors)}"
+        tensor = schema.TensorT(
+            name=name, type=getattr(schema.TensorType, dtype.upper()), shape=list(shape), **more
+        )
         if grid:
             scales = np.atleast_1d(grid.scale).astype(np.float32)
             zeros = np.full(len(scales), grid.zero, np.int64)
@@ -124,85 +99,151 @@ class _Writer:
         self._graph.tensors.append(tensor)
         return len(self._graph.tensors) - 1
 
-    def _activation(self, tensor: Tensor) -> int:
-        grid = self._int8.grids[tensor] if self._int8 else None
-        dtype = "int8" if grid else "float32"
-        # Told that a slice's input may change size, tflite-runtime 2.14 plans no memory past that op.
-        signature = None if tensor in self._sliced else [-1, *tensor.shape]
-        return self._tensor(tensor.name, dtype, (1, *tensor.shape), grid, shapeSignature=signature)
-
-    def _constant(self, name: str, values: np.ndarray, grid: Grid | None = None, axis: int = 0) -> int:
-        buffer = self._buffers.setdefault(values.tobytes(), len(self._buffers))
-        return self._tensor(name, values.dtype.name, values.shape, grid, axis, buffer=buffer)
-
-    def _constants(self, op: Op) -> list[int]:
-        name = op.output.name
-        if self._int8 and op.weights is not None:
-            weights, scales, bias, _ = self._int8.weights[op]
-            bias_scales = scales * self._int8.grids[op.inputs[0]].scale
-            return [
-                self._constant(
-                    f"{name}/weights", weights, Grid(scales, 0), 3 if op.kind == "depthwise" else 0
-                ),
-                self._constant(f"{name}/bias", bias, Grid(bias_scales, 0)),
-            ]
-        arguments: dict[str, Any] = {}
-        if op.weights is not None:
-            arguments = {"weights": op.weights, "bias": op.bias}
-        elif op.kind == "slice":
-            arguments = {"begin": [0, op.start], "size": [-1, op.output.size]}
-        elif op.kind == "pad":
-            arguments = {"paddings": [(0, 0), (0, 0), op.window.padding, (0, 0)]}
-        elif self._kind(op) == "reshape":
-            arguments = {"shape": [-1, *op.output.shape]}
-        dtype = np.int32 if op.weights is None else np.float32
-        return [
-            self._constant(f"{name}/{part}", np.array(values, dtype)) for part, values in arguments.items()
-        ]
-
-    def _kind(self, op: Op) -> str:
-        return "reshape" if op.kind == "requantize" and not self._int8 else op.kind
-
-    def _operator(self, op: Op) -> Any:
-        builtin, version = _BUILTINS[self._kind(op)]
-        if self._int8 and op.kind == "mul":
-            first, second, result = (self._int8.grids[tensor].scale for tensor in (*op.inputs, op.output))
-            version += first * second >= result  # a multiplier of 1 or more came with version 3
-        operator = schema.OperatorT(
-            opcodeIndex=self._codes.setdefault((builtin, version if self._int8 else 1), len(self._codes)),
-            inputs=[*(self._indices[tensor] for tensor in op.inputs), *self._constants(op)],
-            outputs=[self._indices[op.output]],
+    def _activation(self, shape: Sequence[int], dtype: str | None = None) -> int:
+        grid = None if dtype else self._grids.get(self._tensor)
+        return self._declare(
+            dtype or ("int8" if grid else "float32"), (1, *shape), grid, shapeSignature=[-1, *shape]
         )
-        clamp = self._int8.weights[op].clamp if self._int8 and op.weights is not None else op.clamp
-        if options := _options(op, clamp):
+
+    def _constant(self, values: Any, grid: Grid | None = None, axis: int = 0) -> int:
+        buffer = self._buffers.setdefault(values.tobytes(), len(self._buffers))
+        return self._declare(values.dtype.name, values.shape, grid, axis, buffer=buffer)
+
+    def _shape(self, index: int) -> tuple[int, ...]:
+        return tuple(self._graph.tensors[index].shape[1:])
+
+    def _operator(
+        self,
+        builtin: str,
+        inputs: list[int],
+        shape: Sequence[int],
+        options: Any = None,
+        dtype: str | None = None,
+        version: int = 0,
+    ) -> int:
+        version = (version or _INT8_VERSIONS.get(builtin, 2)) if self._grids else 1
+        code = self._codes.setdefault((builtin, version), len(self._codes))
+        operator = schema.OperatorT(opcodeIndex=code, inputs=inputs, outputs=[self._activation(shape, dtype)])
+        if options:
             operator.builtinOptions = options
             operator.builtinOptionsType = getattr(
                 schema.BuiltinOptions, type(options).__name__.removesuffix("T")
             )
-        return operator
+        self._graph.operators.append(operator)
+        return int(operator.outputs[0])
+
+    def _shaped(self, tensor: Tensor, shape: tuple[int, ...]) -> int:
+        forms, self._tensor = self._forms[tensor], tensor
+        if shape not in forms:
+            inputs = [next(iter(forms.values())), self._constant(np.array([-1, *shape], np.int32))]
+            forms[shape] = self._operator("RESHAPE", inputs, shape)
+        return forms[shape]
+
+    def _flat(self, tensor: Tensor) -> int:
+        return self._shaped(tensor, (tensor.size,))
+
+    def _inputs(self, op: Op) -> list[int]:
+        if op.kind == "table":
+            return [next(iter(self._forms[op.inputs[0]].values()))]
+        if op.kind in ("dense", "slice") or len(op.output.shape) == 1:
+            return list(map(self._flat, op.inputs))
+        images = [self._shaped(tensor, (1, *tensor.shape)) for tensor in op.inputs]
+        window, reach = op.window, (op.window.size - 1) * op.window.dilation
+        if op.weights is None or not any(window.padding) or _is_same(op, reach):
+            return images
+        steps, channels = op.inputs[0].shape
+        paddings = self._constant(np.array([(0, 0), (0, 0), window.padding, (0, 0)], np.int32))
+        return [self._operator("PAD", [*images, paddings], (1, steps + sum(window.padding), channels))]
+
+    def _write(self, op: Op) -> int:
+        inputs, self._tensor = self._inputs(op), op.output
+        window, flat = op.window, (op.output.size,)
+        shape = flat if len(op.output.shape) == 1 else (1, *op.output.shape)
+        fused = {
+            "fusedActivationFunction": getattr(schema.ActivationFunctionType, (op.clamp or "none").upper())
+        }
+        is_padded_here = any(window.padding) and self._shape(inputs[0])[1] == op.inputs[0].shape[0]
+        padding = schema.Padding.SAME if is_padded_here else schema.Padding.VALID
+        sliding = {"padding": padding, "strideW": window.stride, "strideH": 1, **fused}
+        match op.kind:
+            case "dense":
+                return self._operator(
+                    "FULLY_CONNECTED",
+                    inputs + self._weights(op),
+                    flat,
+                    schema.FullyConnectedOptionsT(**fused),
+                )
+            case "conv":
+                options = schema.Conv2DOptionsT(dilationWFactor=window.dilation, **sliding)
+                return self._operator("CONV_2D", inputs + self._weights(op), shape, options)
+            case "depthwise":
+                options = schema.DepthwiseConv2DOptionsT(
+                    depthMultiplier=1, dilationWFactor=window.dilation, **sliding
+                )
+                return self._operator("DEPTHWISE_CONV_2D", inputs + self._weights(op), shape, options)
+            case "max_pool":
+                options = schema.Pool2DOptionsT(filterWidth=window.size, filterHeight=1, **sliding)
+                return self._operator("MAX_POOL_2D", inputs, shape, options)
+            case "concat" if len(inputs) == 1:
+                return inputs[0]
+            case "concat":
+                return self._operator(
+                    "CONCATENATION", inputs, shape, schema.ConcatenationOptionsT(axis=len(shape))
+                )
+            case "slice":
+                # Told that a slice's input may change size, tflite-runtime 2.14 plans no memory past that op.
+                self._graph.tensors[inputs[0]].shapeSignature = None
+                inputs += [self._constant(np.array(part, np.int32)) for part in ([0, op.start], [-1, *flat])]
+                return self._operator("SLICE", inputs, flat)
+            case "table":
+                return self._table(op, inputs[0])
+        # A product with a multiplier of 1 or more came with version 3.
+        is_large = op.kind == "mul" and op.rescale and (op.rescale.multipliers >> op.rescale.shifts).any()
+        options = getattr(schema, f"{op.kind.title()}OptionsT")(**fused)
+        return self._operator(op.kind.upper(), inputs, shape, options, version=3 if is_large else 2)
+
+    def _weights(self, op: Op) -> list[int]:
+        assert op.weights is not None and op.bias is not None
+        weights = (
+            op.weights[:, None]
+            if op.kind == "conv"
+            else op.weights.T[None, None]
+            if op.kind == "depthwise"
+            else op.weights
+        )
+        if not op.rescale:
+            return [self._constant(np.float32(weights)), self._constant(np.float32(op.bias))]
+        # The runtime works its multiplier out from the three scales.
+        scale_in, scale_out = self._grids[op.inputs[0]].scale, self._grids[op.output].scale
+        bias_scales = np.ldexp(op.rescale.multipliers, -op.rescale.shifts) * scale_out
+        axis = 3 if op.kind == "depthwise" else 0
+        return [
+            self._constant(weights, Grid(bias_scales / scale_in, 0), axis),
+            self._constant(op.bias, Grid(bias_scales, 0)),
+        ]
+
+    def _table(self, op: Op, source: int) -> int:
+        function, shape = FUNCTIONS[op.function], self._shape(source)
+        if function.tflite == "LEAKY_RELU":
+            return self._operator(function.tflite, [source], shape, schema.LeakyReluOptionsT(alpha=op.alpha))
+        if function.tflite and op.alpha == function.alpha:
+            return self._operator(function.tflite, [source], shape)
+        if op.table is None:
+
+            def write(ufunc: str, *inputs: int | float) -> int:
+                indices = [
+                    x if isinstance(x, int) else self._constant(np.array([x], np.float32)) for x in inputs
+                ]
+                return self._operator(_UFUNCS.get(ufunc, ufunc.upper()), indices, shape)
+
+            return int(trace(op.function, op.alpha, source, write))
+        codes = self._operator("CAST", [source], shape, dtype="int32")
+        offset = self._constant(np.array([-LOWEST_CODE], np.int32))
+        places = self._operator("ADD", [codes, offset], shape, schema.AddOptionsT(), "int32", version=1)
+        table = self._constant(op.table, self._grids[op.output])
+        return self._operator("GATHER", [table, places], shape, schema.GatherOptionsT())
 
 
-def _options(op: Op, clamp: str | None) -> Any:
-    fused = {"fusedActivationFunction": getattr(schema.ActivationFunctionType, (clamp or "none").upper())}
-    padding = schema.Padding.SAME if any(op.window.padding) else schema.Padding.VALID
-    sliding = {"padding": padding, "strideW": op.window.stride, "strideH": 1, **fused}
-    match op.kind:
-        case "dense":
-            return schema.FullyConnectedOptionsT(**fused)
-        case "conv":
-            return schema.Conv2DOptionsT(dilationWFactor=op.window.dilation, **sliding)
-        case "depthwise":
-            return schema.DepthwiseConv2DOptionsT(depthMultiplier=1, **sliding)
-        case "max_pool" | "average_pool":
-            return schema.Pool2DOptionsT(filterWidth=op.window.size, filterHeight=1, **sliding)
-        case "add":
-            return schema.AddOptionsT(**fused)
-        case "mul":
-            return schema.MulOptionsT(**fused)
-        case "concat":
-            return schema.ConcatenationOptionsT(axis=len(op.output.shape))
-        case "softmax":
-            return schema.SoftmaxOptionsT(beta=1.0)
-        case "leaky_relu":
-            return schema.LeakyReluOptionsT(alpha=op.alpha)
-    return None
+def _is_same(op: Op, reach: int) -> bool:
+    """Whether the op's padding is what TFLite calls SAME."""
+    return op.window.stride == 1 and op.window.padding == (reach // 2, reach - reach // 2)

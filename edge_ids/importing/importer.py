@@ -9,27 +9,22 @@ from typing import Any
 
 import numpy as np
 
+from edge_ids.data.importing import ImportedTable, load_for_import
 from edge_ids.data.labelled import Labelled, split
-from edge_ids.data.labels import Labeller
-from edge_ids.data.loading import load_tables
-from edge_ids.data.schemas import label_key, recognise
-from edge_ids.data.sources import table_files
-from edge_ids.data.tables import open_table, read_rows
-from edge_ids.frontends.ending import as_reference, output_count, row_width
+from edge_ids.data.options import Data, ReadOptions
+from edge_ids.data.schemas import label_key
+from edge_ids.frontends.ending import ending_in_logits, output_count, row_width
 from edge_ids.frontends.keras_file import load_keras_file
-from edge_ids.model.reference import KerasBackend
-from edge_ids.runtime.backend import flags_above
-from edge_ids.runtime.columns import Column, locate
+from edge_ids.frontends.keras_reader import read_network
 from edge_ids.runtime.encoder import ScaleEncoder
 from edge_ids.runtime.errors import EdgeIdsError, UsageError
-from edge_ids.runtime.manifest import BENIGN, BINARY_CLASSES, Manifest
+from edge_ids.runtime.manifest import BENIGN, BINARY_CLASSES, IMPORTED, Manifest, Training
 from edge_ids.training.encoders import fit_scaling
 from edge_ids.training.saving import save_model
 
 log = logging.getLogger(__name__)
 
 SCALINGS = ("none", "minmax", "standard")
-_COMPARED_ROWS = 2048
 
 
 @dataclass(frozen=True)
@@ -39,61 +34,34 @@ class Preparation:
     scaling: str  # one of SCALINGS, or a JSON file
     text: str | None = None  # "label", "one-hot" or "get-dummies"
     features: Sequence[str] = ()
-    drop: Sequence[str] = ()
     outputs: Sequence[str] = ()
     threshold: float = 0.5
-    label: str | None = None
-    benign: str | None = None
 
 
-def import_model(file: Path, paths: Sequence[Path], stated: Preparation, folder: Path) -> Manifest:
+def import_file(file: Path, data: Data, options: ReadOptions, stated: Preparation, folder: Path) -> Manifest:
     network = load_keras_file(file)
-    width, count = row_width(network), output_count(network)
-    labeller = Labeller(stated.label, stated.benign)
-    data = load_tables(paths, "attack", labeller, positions=_feature_positions(paths, labeller, stated))
-    encoder = _encoder(data, paths, stated, width)
-    if doubtful := _doubtful(data):
-        log.info("The model uses %s, which `train` leaves out as a possible leak", ", ".join(doubtful))
-    data, benign_output = _with_model_classes(data, labeller, stated.outputs, count)
-    account = {
-        **data.origin,
-        "arch": "imported",
-        "imported_from": file.name,
-        "scaling": Path(stated.scaling).name,
-    }
+    output = read_network(network)
+    width, count = row_width(output), output_count(output)
+    table = load_for_import(data, options, stated.features)
+    encoder = _encoder(table, stated, width)
+    if table.suspects:
+        log.info(
+            "The model uses %s, which `train` leaves out as a possible leak",
+            ", ".join(map(repr, table.suspects)),
+        )
+    rows, benign_output = _with_model_classes(table, stated.outputs, count)
+    graph, details = ending_in_logits(output, benign_output)
     manifest = Manifest(
-        data.columns,
-        encoder,
-        data.classes,
-        stated.threshold,
-        "softmax" if count > 2 else "gate",
-        training=account,
+        *(rows.columns, encoder, rows.classes, stated.threshold, "softmax" if count > 2 else "gate"),
+        training=Training(IMPORTED, rows.origin, imported_from=file.name, scaling=Path(stated.scaling).name),
+        details=details,
     )
-
-    rows = data.rows[:: -(-len(data) // _COMPARED_ROWS)]
-    inputs = encoder.encode(rows).reshape(-1, *network.inputs[0].shape[1:])
-    outputs = np.asarray(network(inputs, training=False)).reshape(len(rows), count)
-    reference = as_reference(network, benign_output)
-    _require_same_order(outputs, benign_output, KerasBackend(reference, manifest).infer(rows)[0])
-    return save_model(folder, reference, manifest, *split(data, seed=0), max_fpr=None)
+    # The model has seen all of these rows. They are split so that no conversion is checked on rows that it was tuned on.
+    return save_model(folder, network, graph, manifest, *split(rows, seed=0))
 
 
-def _feature_positions(paths: Sequence[Path], labeller: Labeller, stated: Preparation) -> list[int]:
-    table = open_table(table_files(paths)[0])
-    named, dropped = (
-        locate([Column(name) for name in names], table.header, str(table.path))
-        for names in (stated.features, stated.drop)
-    )
-    unused = {*labeller.positions(table), *dropped}
-    return named or [position for position in range(len(table.header)) if position not in unused]
-
-
-def _doubtful(data: Labelled) -> list[str]:
-    names = [column.name for column in data.columns]
-    return list(map(repr, filter(recognise(names).reason_to_leave_out, names)))
-
-
-def _encoder(data: Labelled, paths: Sequence[Path], stated: Preparation, width: int) -> ScaleEncoder:
+def _encoder(table: ImportedTable, stated: Preparation, width: int) -> ScaleEncoder:
+    data = table.data
     text_columns = [column.name for column in data.columns if column.categories is not None]
     if text_columns and not stated.text:
         raise UsageError(
@@ -110,16 +78,14 @@ def _encoder(data: Labelled, paths: Sequence[Path], stated: Preparation, width: 
     if stated.text == "get-dummies":
         inputs.sort(key=lambda item: item[1] >= 0)
     if len(inputs) != width:
-        doubtful = _doubtful(data)
+        doubtful = list(map(repr, table.suspects))
         hint = f" (was it trained without {', '.join(doubtful)}?)" if doubtful and len(inputs) > width else ""
         raise EdgeIdsError(
             f"the model takes {width} inputs, and the data gives {len(inputs)} from {len(data.columns)} "
             f"columns{hint}. Name its columns with --features, or leave some out with --drop"
         )
     if stated.scaling in SCALINGS:
-        is_sample = len(data) < data.origin["rows_read"]
-        whole = (block.rows for block in read_rows(paths, data.columns)) if is_sample else None
-        return fit_scaling(data.rows, stated.scaling, inputs, whole)
+        return fit_scaling(data.rows, stated.scaling, inputs, table.all_rows() if table.all_rows else None)
     offsets, scales = _read_scaling(Path(stated.scaling), width)
     return replace(fit_scaling(data.rows, "none", inputs), offsets=offsets, scales=1 / scales)
 
@@ -137,11 +103,11 @@ def _read_scaling(path: Path, width: int) -> Any:
 
 
 def _with_model_classes(
-    data: Labelled, labeller: Labeller, stated: Sequence[str], count: int
+    table: ImportedTable, stated: Sequence[str], count: int
 ) -> tuple[Labelled, int | None]:
     """The data with the model's classes, and which output is the benign one."""
-    benign_names = {label_key(name) for name in (BENIGN, "normal", labeller.spellings.get(0, BENIGN))}
-    names = list(stated or (BINARY_CLASSES if count <= 2 else _sorted_labels(labeller, count)))
+    data, benign_names = table.data, set(map(label_key, (BENIGN, "normal", table.spellings[0])))
+    names = list(stated or (BINARY_CLASSES if count <= 2 else _sorted_labels(table, count)))
     benign = [index for index, name in enumerate(names) if label_key(name) in benign_names]
     if len(names) != max(count, 2) or len(benign) != 1:
         raise UsageError(
@@ -154,7 +120,7 @@ def _with_model_classes(
         return replace(data, labels=np.minimum(data.labels, 1), classes=BINARY_CLASSES), benign_output
     classes = (BENIGN, *(name for index, name in enumerate(names) if index != benign[0]))
     index_of = {label_key(name): index for index, name in enumerate(classes)}
-    family = dict(zip(labeller.attacks, labeller.families, strict=True))
+    family = dict(zip(data.classes, table.families, strict=True))
     found = [index_of.get(label_key(name), index_of.get(label_key(family[name]))) for name in data.classes]
     if None in found:
         raise EdgeIdsError(
@@ -163,10 +129,10 @@ def _with_model_classes(
     return replace(data, labels=np.array(found)[data.labels], classes=classes), benign[0]
 
 
-def _sorted_labels(labeller: Labeller, count: int) -> list[str]:
+def _sorted_labels(table: ImportedTable, count: int) -> list[str]:
     """The order that scikit-learn's LabelEncoder and pandas' get_dummies give."""
-    spelled = {labeller.spellings.get(kind, name): name for kind, name in enumerate(labeller.attacks)}
-    families = {name: name for name in ("Benign", *labeller.families[1:])}
+    spelled = dict(zip(table.spellings, table.data.classes, strict=True))
+    families = {name: name for name in ("Benign", *table.families[1:])}
     for names in (spelled, families):
         if len(names) == count:
             return [
@@ -177,22 +143,3 @@ def _sorted_labels(labeller: Labeller, count: int) -> list[str]:
         f"the model has {count} outputs and the data {len(spelled)} labels. Name its classes, in "
         "order, with --outputs"
     )
-
-
-def _require_same_order(outputs: np.ndarray, benign_output: int | None, margins: np.ndarray) -> None:
-    """The original's outputs must say what the margins say, wherever they have not saturated to a tie."""
-    if not np.isfinite(margins).all():
-        raise EdgeIdsError(
-            "the model gives NaN or infinity on this data. Is --scaling what it was trained with?"
-        )
-    if outputs.shape[1] > 1:
-        lead = np.delete(outputs, benign_output or 0, axis=1).max(axis=1) - outputs[:, benign_output]
-    else:
-        are_logits = np.allclose(np.abs(outputs[:, 0]), np.abs(margins), rtol=1e-3, atol=1e-3)
-        lead = (outputs[:, 0] - (0 if are_logits else 0.5)) * (1 if benign_output is None else -1)
-    differ = (flags_above(margins, 0) != (lead > 0)) & (np.abs(lead) > 1e-4)
-    if differ.any():
-        raise EdgeIdsError(
-            f"the imported model differs from the original on {differ.sum()} of {len(differ)} "
-            "rows, so it was not saved"
-        )

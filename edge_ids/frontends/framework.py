@@ -5,7 +5,8 @@ import os
 
 from edge_ids.runtime.quiet import native_output_hidden
 
-__all__ = ["keras", "native_output_hidden", "tf"]
+__all__ = ["STARTED_IN", "keras", "native_output_hidden", "tf"]
+STARTED_IN = os.getpid()  # a forked child lacks its threads
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"

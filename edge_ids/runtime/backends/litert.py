@@ -1,8 +1,6 @@
 """A .tflite model behind a Detector, on ai-edge-litert or tflite-runtime."""
 
 import ctypes
-import importlib
-import importlib.util
 import math
 import threading
 from collections.abc import Callable
@@ -12,30 +10,33 @@ from typing import Any
 
 import numpy as np
 
-from edge_ids.runtime.backend import Backend, flags_above
+from edge_ids.runtime.backend import Backend
 from edge_ids.runtime.encoder import Encoder
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.manifest import Manifest
 from edge_ids.runtime.quiet import native_output_hidden
-from edge_ids.runtime.scoring import read_logits
+from edge_ids.runtime.scoring import Findings, findings_at, read_logits
 
 MODEL = "model.tflite"
 FEW_ROWS_MODEL = "few-rows.tflite"  # gives the same bits, sooner for up to _FEW_ROWS
 _FEW_ROWS = 8
-FLOAT_TWIN = "float32"  # inside an int8 bundle, a bundle of the unquantized model to time it against
+FLOAT_COPY = "float32"  # inside an int8 bundle, a bundle of the unquantized model to time it against
+_OTHER_ROUNDING_CODES = 2.5  # how far tflite-runtime's int8 kernels may move most outputs
 
-_IS_LITERT = not importlib.util.find_spec("tflite_runtime") or bool(
-    importlib.util.find_spec("ai_edge_litert")
-)
-_PACKAGE = "ai_edge_litert" if _IS_LITERT else "tflite_runtime"
-_interpreters = importlib.import_module(f"{_PACKAGE}.interpreter")
+try:
+    import ai_edge_litert as _runtime
+    from ai_edge_litert.interpreter import Interpreter
+except ModuleNotFoundError:
+    import tflite_runtime as _runtime
+    from tflite_runtime.interpreter import Interpreter
+
 _unannounced = threading.Lock()  # taken for good by the first interpreter
 
 
 def start_interpreter(model: bytes, batch_rows: int) -> Any:
     # XNNPACK announces itself once in a process.
     with native_output_hidden() if _unannounced.acquire(blocking=False) else nullcontext():
-        interpreter = _interpreters.Interpreter(model_content=model, num_threads=1)
+        interpreter = Interpreter(model_content=model, num_threads=1)
         details = interpreter.get_input_details()[0]
         interpreter.resize_tensor_input(details["index"], [batch_rows, *details["shape"][1:]])
         interpreter.allocate_tensors()
@@ -63,7 +64,6 @@ class Session:
         self.encode = encoder.writer(size)
         self.inputs = tensor_view(interpreter, interpreter.get_input_details()[0])
         self.outputs = tensor_view(interpreter, interpreter.get_output_details()[0])
-        self.first_output = self.outputs[0].data  # a memoryview gives one number fastest
         self._padded = np.zeros((size, row_width), np.float32)
 
     def run(self, rows: np.ndarray) -> np.ndarray:
@@ -78,48 +78,36 @@ class Session:
 
 
 class LiteRtBackend(Backend):
-    runtime = f"{_PACKAGE.replace('_', '-')} {importlib.import_module(_PACKAGE).__version__}"
+    runtime = f"{_runtime.__name__.replace('_', '-')} {_runtime.__version__}"
 
     def __init__(self, model: bytes, manifest: Manifest, few_rows: bytes | None = None) -> None:
         self._model, self._few_rows_model, self._manifest = model, few_rows, manifest
         details = manifest.details
-        self._scale, self._zero = np.float32(details["output_scale"]), np.float32(details["output_zero"])
-        self._batch_rows: int = details["batch_rows"]
+        self._scale, self._zero = np.float32(details.output_scale), np.float32(details.output_zero)
+        self._batch_rows: int = details.batch_rows
         # Idle sessions by row count. Counts share a few sizes, so that new ones rarely need a new session.
         pools: dict[int, list[Session]] = {}
         self._idle = {
             count: pools.setdefault(_session_size(count), []) for count in range(1, self._batch_rows + 1)
         }
-        self._has_codes = details["precision"] == "int8" and manifest.head == "gate"
-        self._verdicts_by_cut: dict[float, np.ndarray] = {}
-        if details["precision"] == "int8" and not _IS_LITERT:
-            self.check_tolerance = details["tflite_runtime_tolerance"]
+        self._findings_by_cut: dict[float, Findings] = {}
+        self._has_one_code = manifest.precision == "int8" and len(manifest.classes) == 2
+        if manifest.precision == "int8" and _runtime.__name__ == "tflite_runtime":
+            self.margin_tolerance = _OTHER_ROUNDING_CODES * details.output_scale
 
     def infer(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return read_logits(self._logits(self._outputs(rows)), self._manifest.head)
+        return self._read(self._outputs(rows))
 
-    def flag(self, rows: np.ndarray, cut: float) -> np.ndarray:
-        if not self._has_codes:
-            return super().flag(rows, cut)
-        return self._verdicts(cut).take(self._outputs(rows)[:, 0])
-
-    def row_flagger(self, cut: float) -> Callable[[np.ndarray], np.ndarray]:
-        if not self._has_codes:
-            return super().row_flagger(cut)
-        verdicts, idle = list(self._verdicts(cut)[:, None]), self._idle[1]
-
-        def flag_row(row: np.ndarray) -> np.ndarray:
-            try:
-                session = idle.pop()
-            except IndexError:
-                session = self.new_session(1)
-            session.encode(row, session.inputs)
-            session.invoke()
-            verdict: np.ndarray = verdicts[session.first_output[0]]
-            idle.append(session)
-            return verdict.copy()
-
-        return flag_row
+    def classify(self, rows: np.ndarray, cut: float) -> Findings:
+        if not self._has_one_code:
+            return super().classify(rows, cut)
+        # With one int8 output there are only 256 answers. A negative code indexes from the end.
+        if cut not in self._findings_by_cut:
+            every_code = np.arange(256, dtype=np.uint8).view(np.int8)
+            self._findings_by_cut[cut] = findings_at(*self._read(every_code[:, None]), cut)
+        verdicts, classes, scores = self._findings_by_cut[cut]
+        codes = self._outputs(rows, np.intp)[:, 0]
+        return Findings(verdicts[codes], classes[codes], scores[codes])
 
     def new_session(self, count: int) -> Session:
         size = _session_size(min(count, self._batch_rows))
@@ -131,28 +119,22 @@ class LiteRtBackend(Backend):
                 f"{self.runtime} cannot run {FEW_ROWS_MODEL if few else MODEL}: {error}"
             ) from None
 
-    def _verdicts(self, cut: float) -> np.ndarray:
-        """The verdict of each output code; a negative code indexes from the end."""
-        if cut not in self._verdicts_by_cut:
-            codes = np.arange(256, dtype=np.uint8).view(np.int8)
-            self._verdicts_by_cut[cut] = flags_above(self._logits(codes), cut)
-        return self._verdicts_by_cut[cut]
+    def _read(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return read_logits((outputs - self._zero) * self._scale, self._manifest.head)
 
-    def _logits(self, outputs: np.ndarray) -> np.ndarray:
-        return (outputs - self._zero) * self._scale
-
-    def _outputs(self, rows: np.ndarray) -> np.ndarray:
-        parts = []
-        for start in range(0, len(rows), self._batch_rows):
-            batch = rows[start : start + self._batch_rows]
-            idle = self._idle[len(batch)]
-            try:
-                session = idle.pop()
-            except IndexError:
-                session = self.new_session(len(batch))
-            parts.append(session.run(batch).copy())
-            idle.append(session)
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    def _outputs(self, rows: np.ndarray, dtype: type = np.float32) -> np.ndarray:
+        if len(rows) > (step := self._batch_rows):
+            return np.concatenate(
+                [self._outputs(rows[n : n + step], dtype) for n in range(0, len(rows), step)]
+            )
+        idle = self._idle[len(rows)]
+        try:
+            session = idle.pop()
+        except IndexError:
+            session = self.new_session(len(rows))
+        outputs: np.ndarray = session.run(rows).astype(dtype)
+        idle.append(session)
+        return outputs
 
 
 def _session_size(count: int) -> int:
@@ -161,9 +143,6 @@ def _session_size(count: int) -> int:
     return math.ceil(count / step) * step
 
 
-def few_rows_model(folder: Path, manifest: Manifest) -> bytes | None:
-    return (folder / FEW_ROWS_MODEL).read_bytes() if FEW_ROWS_MODEL in manifest.files else None
-
-
 def open_backend(folder: Path, manifest: Manifest) -> Backend:
-    return LiteRtBackend((folder / MODEL).read_bytes(), manifest, few_rows_model(folder, manifest))
+    few_rows = (folder / FEW_ROWS_MODEL).read_bytes() if FEW_ROWS_MODEL in manifest.files else None
+    return LiteRtBackend((folder / MODEL).read_bytes(), manifest, few_rows)

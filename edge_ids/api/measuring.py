@@ -1,0 +1,160 @@
+"""Measuring a model and its bundles, and writing the report."""
+
+import logging
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from edge_ids.api.models import Place
+from edge_ids.data.opening import sample_rows
+from edge_ids.data.options import Data, ReadOptions
+from edge_ids.harness.run import run_target
+from edge_ids.harness.workload import Workload
+from edge_ids.model.folder import ModelFolder
+from edge_ids.remote.emulator import SYSTEMS, bench_emulated
+from edge_ids.remote.ssh import bench_over_ssh
+from edge_ids.report import summary
+from edge_ids.report.results import Result, read_results, write_index
+from edge_ids.report.tables import as_markdown, as_text
+from edge_ids.runtime.errors import EdgeIdsError, UsageError
+from edge_ids.runtime.manifest import read_manifest
+from edge_ids.runtime.places import BUILD, SHIPPED_DETECTOR, default_model
+from edge_ids.runtime.publish import publish
+from edge_ids.targets.building import build_bundle
+from edge_ids.targets.catalog import all_targets
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Report:
+    path: Path  # the folder of results.json, report.md and report.html
+    results: tuple[Result, ...]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __str__(self) -> str:
+        return as_text(summary.overview(self.results))
+
+    def _repr_markdown_(self) -> str:
+        """How a notebook shows it."""
+        return as_markdown(summary.overview(self.results))
+
+
+def bench(
+    bundles: Place | Sequence[Place] = (),
+    *,
+    model: Place | None = None,
+    data: Data = None,
+    out: Place = BUILD / "report",
+    label: str | None = None,
+    benign: str | None = None,
+    encoding: str | None = None,
+    ssh: str | None = None,
+    emulate: bool = False,
+    system: str = "64-bit",
+    profile: bool = False,
+) -> Report:
+    """Measure the CPU reference and each bundle, as `edge-ids bench` does."""
+    if system not in SYSTEMS:
+        raise UsageError(f"the system must be one of {', '.join(SYSTEMS)}, not {system!r}")
+    named = list(map(Path, [bundles] if isinstance(bundles, str | os.PathLike) else bundles))
+    with publish(Path(out), "report") as draft, tempfile.TemporaryDirectory() as scratch:
+        reference, folders = _choose(Path(model) if model else None, named)
+        first = reference or folders[0]
+        if data is None:
+            workload = Workload.stored_in(first)
+        else:
+            workload = Workload(
+                **vars(sample_rows(data, read_manifest(first), ReadOptions(label, benign, encoding)))
+            )
+        if reference and not folders:
+            targets = ["rpi4"] if ssh or emulate else ["rpi4", "pynq-z2"]
+            folders = list(_usual_bundles(ModelFolder(reference), targets, Path(scratch)))
+        results = []
+        if reference:
+            result, workload = run_target(reference, workload, profile=profile)
+            results.append(result)
+        for folder in folders:
+            results.append(
+                bench_over_ssh(folder, ssh, workload, profile)
+                if ssh
+                else run_target(folder, workload, profile=profile)[0]
+            )
+            if emulate and read_manifest(folder).backend == "litert":
+                results.append(bench_emulated(folder, system, workload))
+        _write(draft, results)
+    return Report(Path(out), tuple(results))
+
+
+def merge_reports(reports: Sequence[Place], *, out: Place = BUILD / "merged-report") -> Report:
+    """One report from several, as `edge-ids report` does."""
+    results: list[Result] = []
+    for report in reports:
+        results += [result for result in read_results(Path(report)) if result not in results]
+    with publish(Path(out), "report") as draft:
+        try:
+            _write(draft, results)
+        except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
+            raise EdgeIdsError(
+                f"an entry in {', '.join(str(Path(r)) for r in reports)} is not as `bench` wrote it ({error!r})"
+            ) from None
+    return Report(Path(out), tuple(results))
+
+
+def _write(folder: Path, results: list[Result]) -> None:
+    from edge_ids.figures.page import write_page  # slow to import
+
+    summary.write_markdown(folder, results)
+    write_page(folder, results)
+    write_index(folder, {"results": results})
+
+
+def _choose(model: Path | None, named: list[Path]) -> tuple[Path | None, list[Path]]:
+    """The model folder that is the reference, if it is at hand, and the bundles. All must be of one model."""
+    folders = {
+        folder: read_manifest(folder) for folder in ([model, *named] if model else named or [default_model()])
+    }
+    (first, manifest), *_ = folders.items()
+    for folder, other in folders.items():
+        if other.model_digest != manifest.model_digest:
+            raise EdgeIdsError(
+                f"{folder} and {first} come from different models. Bench them apart, then merge with `edge-ids report`"
+            )
+    candidates = filter(Path.exists, [*folders, *([] if model else [BUILD / "model", SHIPPED_DETECTOR])])
+    reference = next(
+        (f for f in candidates if (folders.get(f) or read_manifest(f)).digest == manifest.model_digest), None
+    )
+    if reference:
+        log.info("Model: %s", "the shipped detector" if reference == SHIPPED_DETECTOR else reference)
+    else:
+        log.info("The model folder of %s is not at hand (--model), so the CPU reference is not run", first)
+    return reference, [folder for folder in folders if folders[folder].is_bundle]
+
+
+def _usual_bundles(model: ModelFolder, targets: list[str], scratch: Path) -> Iterator[Path]:
+    """build/TARGET, built if it is absent. If that is another model's, a bundle in `scratch`."""
+    for target in targets:
+        if (out := BUILD / target).exists():
+            try:
+                found = read_manifest(out)
+                if (found.source, found.threshold, found.target) == (
+                    model.manifest.digest,
+                    model.manifest.threshold,
+                    target,
+                ):
+                    log.info("Using %s, which was built from this model", out)
+                    yield out
+                    continue
+                log.info(
+                    "%s is from another model or threshold, so it stays as it is; building a temporary one",
+                    out,
+                )
+            except EdgeIdsError as error:
+                log.info("Building a temporary bundle, since %s", error)
+            out = scratch / target
+        log.info("Building the %s bundle", target)
+        yield build_bundle(model, all_targets()[target], out).path

@@ -1,0 +1,134 @@
+"""Making a model folder."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from edge_ids.data.options import Data, ReadOptions
+from edge_ids.harness.evaluation import quality_of
+from edge_ids.model.folder import ModelFolder
+from edge_ids.report.agreement import Agreement, compare
+from edge_ids.runtime.detector import Detector
+from edge_ids.runtime.errors import UsageError
+from edge_ids.runtime.manifest import Manifest
+from edge_ids.runtime.places import BUILD
+from edge_ids.runtime.publish import publish
+from edge_ids.runtime.scoring import to_scores
+from edge_ids.training.settings import Settings
+
+Place = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class Model:
+    """It can be given wherever the path of a model folder can."""
+
+    path: Path
+    threshold: float
+    classes: tuple[str, ...]
+    measured_on: str  # validation rows; for an imported model, rows of its training data
+    quality: dict[str, Any]  # as in results.json
+    others: dict[str, dict[str, Any]]  # the quality of any baselines and teacher on the same rows
+    teacher_agreement: Agreement | None = None
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def train(
+    data: Data,
+    *,
+    out: Place = BUILD / "model",
+    arch: str = "compact",
+    classes: str = "binary",
+    label: str | None = None,
+    benign: str | None = None,
+    max_fpr: float = 0.01,
+    teacher: Place | None = None,
+    epochs: int | None = None,
+    seed: int = 0,
+    scaling: str | None = None,
+    balance: str = "none",
+    interpolate: bool = False,
+    keep: Sequence[str] = (),
+    drop: Sequence[str] = (),
+    max_rows: int | None = None,
+    window: int = 10,
+    encoding: str | None = None,
+    baselines: bool = False,
+    plots: Place | None = None,
+) -> Model:
+    """Train a detector on labelled tables, data frames or folders of captures, as `edge-ids train` does."""
+    from edge_ids.training.datasets import training_rows
+
+    settings = Settings(
+        arch, max_fpr, epochs, seed, Path(teacher) if teacher else None, balance, interpolate, scaling
+    )
+    options = ReadOptions(label, benign, encoding, classes, keep, drop, max_rows, window, seed)
+    guide = Detector.load(teacher) if teacher else None  # now, since `out` may be the teacher's own folder
+    with publish(Path(out), "model") as draft:
+        training, validation = training_rows(data, options, guide.manifest.columns if guide else ())
+
+        from edge_ids.training.baselines import BASELINES, run_baseline
+        from edge_ids.training.saving import train_model  # TensorFlow loads only once the data is good
+        from edge_ids.training.teachers import in_terms_of
+
+        manifest = train_model(training, validation, settings, draft)
+        folder = ModelFolder(draft)
+        sample, agreement = folder.validation, None
+        others = {name: run_baseline(name, training, sample.rows, seed) for name in BASELINES if baselines}
+        if guide:
+            verdicts, named, scores = guide.classify(
+                in_terms_of(guide.manifest.columns, manifest.columns, sample.rows)
+            )
+            others["teacher"] = named if guide.manifest.classes == manifest.classes else verdicts, scores
+            agreement = compare(others["teacher"][0], sample.findings(manifest.cut))
+        model = _described(folder, Path(out).resolve(), others, agreement)
+    if plots:
+        from edge_ids.figures.plots import write_plots
+
+        write_plots(Path(plots), model.quality, manifest.training.history, arch)
+    return model
+
+
+def import_model(
+    file: Place,
+    data: Data,
+    *,
+    scaling: Place,
+    out: Place = BUILD / "model",
+    text: str | None = None,
+    features: Sequence[str] = (),
+    drop: Sequence[str] = (),
+    outputs: Sequence[str] = (),
+    threshold: float = 0.5,
+    label: str | None = None,
+    benign: str | None = None,
+    encoding: str | None = None,
+) -> Model:
+    """Make a model folder from a Keras file and the data that it was trained on, as `edge-ids import` does."""
+    if scaling not in ("none", "minmax", "standard") and not Path(scaling).is_file():
+        raise UsageError(f"the scaling {str(scaling)!r} is not none, minmax, standard or a file")
+    if text not in (None, "label", "one-hot", "get-dummies") or not 0 < threshold < 1:
+        raise UsageError("text must be label, one-hot or get-dummies, and the threshold between 0 and 1")
+    with publish(Path(out), "model") as draft:
+        from edge_ids.importing.importer import Preparation, import_file
+
+        stated = Preparation(str(scaling), text, features, outputs, threshold)
+        import_file(Path(file), data, ReadOptions(label, benign, encoding, drop=drop), stated, draft)
+        return _described(ModelFolder(draft), Path(out).resolve(), {})
+
+
+def _described(
+    folder: ModelFolder, out: Path, others: dict[str, Any], agreement: Agreement | None = None
+) -> Model:
+    manifest: Manifest = folder.manifest
+    sample = folder.validation
+    assert sample.labels is not None
+    quality = quality_of(
+        manifest, sample.labels, sample.findings(manifest.cut), to_scores(sample.reference_margins)
+    )
+    compared = {name: quality_of(manifest, sample.labels, *found) for name, found in others.items()}
+    return Model(out, manifest.threshold, manifest.classes, folder.rows_name, quality, compared, agreement)

@@ -1,0 +1,41 @@
+"""The backends that only a host has. Each imports its runtime on first use."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from edge_ids.runtime.backends import OPENERS, has_pynq
+
+if TYPE_CHECKING:
+    from edge_ids.runtime.backend import Backend
+    from edge_ids.runtime.manifest import Manifest
+
+
+def register() -> None:
+    OPENERS.update(graph=_graph, keras=_keras, onnx=_onnx)
+    if not has_pynq():
+        OPENERS.update(fpga=_simulated_fpga)
+
+
+def _graph(folder: Path, manifest: "Manifest") -> "Backend":
+    from edge_ids.model.folder import read_graph
+    from edge_ids.targets.tflite.model import TfliteModel
+
+    return TfliteModel.in_float(read_graph(folder, manifest), manifest).backend()
+
+
+def _keras(folder: Path, manifest: "Manifest") -> "Backend":
+    from edge_ids.frontends.keras_backend import open_backend
+
+    return open_backend(folder, manifest)
+
+
+def _onnx(folder: Path, manifest: "Manifest") -> "Backend":
+    from edge_ids.targets.onnx.backend import open_backend
+
+    return open_backend(folder, manifest)
+
+
+def _simulated_fpga(folder: Path, manifest: "Manifest") -> "Backend":
+    from edge_ids.targets.fpga.backend import open_backend
+
+    return open_backend(folder, manifest)

@@ -1,0 +1,92 @@
+"""The closed set of op kinds, and the functions of one input. A new activation is a row of FUNCTIONS."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from edge_ids.ir.graph import SELU_ALPHA, SELU_SCALE
+
+LOWEST_CODE, HIGHEST_CODE = -128, 127
+
+
+@dataclass(frozen=True)
+class Grid:
+    """What int8 codes stand for: real value = scale * (code - zero)."""
+
+    scale: Any
+    zero: Any
+
+    def codes(self, values: Any) -> Any:
+        return np.clip(np.rint(values / self.scale + self.zero), LOWEST_CODE, HIGHEST_CODE).astype(np.int8)
+
+    def values(self, codes: Any) -> Any:
+        return self.scale * (codes - np.float64(self.zero))
+
+
+@dataclass(frozen=True)
+class Kind:
+    has_weights: bool = False
+    rescales: bool = False  # its integer form ends in a multiplier, a shift and a clamp
+    keeps_grid: bool = False  # its output holds its inputs' codes unchanged
+    only_moves: bool = False  # and it does not compare them either
+
+
+KINDS = {
+    "dense": Kind(has_weights=True, rescales=True),
+    "conv": Kind(has_weights=True, rescales=True),
+    "depthwise": Kind(has_weights=True, rescales=True),
+    "add": Kind(rescales=True),
+    "sub": Kind(rescales=True),
+    "mul": Kind(rescales=True),
+    "table": Kind(),
+    "max_pool": Kind(keeps_grid=True),
+    "reshape": Kind(keeps_grid=True, only_moves=True),
+    "slice": Kind(keeps_grid=True, only_moves=True),
+    "concat": Kind(keeps_grid=True, only_moves=True),
+    "loop": Kind(),
+}
+
+
+@dataclass(frozen=True)
+class Function:
+    """`formula(x, alpha)` is written with NumPy's ufuncs, so a writer with no operator for it can trace it."""
+
+    formula: Callable[[Any, float], Any]
+    tflite: str | None = None  # the builtin operator
+    onnx: str | None = None
+    alpha: float = 0.0  # its usual parameter
+    grid: Grid | None = None  # of its result, where TFLite's kernel dictates one
+    saturates_at: float = np.inf  # past this size of input, the int8 result no longer changes
+
+
+def _sigmoid(x: Any, _alpha: float = 0) -> Any:
+    return 0.5 + 0.5 * np.tanh(0.5 * x)
+
+
+def _elu(x: Any, alpha: float) -> Any:
+    return np.maximum(x, 0) + alpha * (np.exp(np.minimum(x, 0)) - 1)
+
+
+def _gelu(x: Any, _alpha: float) -> Any:
+    from scipy.special import erf  # slow to import
+
+    return 0.5 * x * (1 + erf(x * 0.5**0.5))
+
+
+FUNCTIONS = {
+    "relu": Function(lambda x, _: np.maximum(x, 0), "RELU", "Relu"),
+    "relu6": Function(lambda x, _: np.minimum(np.maximum(x, 0), 6), "RELU6"),
+    "leaky_relu": Function(lambda x, a: np.maximum(x, 0) + a * np.minimum(x, 0), "LEAKY_RELU", alpha=0.2),
+    "elu": Function(_elu, "ELU", "Elu", alpha=1.0),
+    "selu": Function(lambda x, _: SELU_SCALE * _elu(x, SELU_ALPHA), onnx="Selu"),
+    "gelu": Function(_gelu, "GELU"),
+    "silu": Function(lambda x, _: x * _sigmoid(x)),
+    "sigmoid": Function(_sigmoid, "LOGISTIC", "Sigmoid", grid=Grid(1 / 256, -128), saturates_at=6),
+    "hard_sigmoid": Function(lambda x, _: np.minimum(np.maximum(x / 6 + 0.5, 0), 1), saturates_at=3),
+    "tanh": Function(lambda x, _: np.tanh(x), "TANH", "Tanh", grid=Grid(1 / 128, 0), saturates_at=3),
+    # Softmax is made of these two. Its exponents are never above zero.
+    "exp": Function(lambda x, _: np.exp(x), saturates_at=6.3),
+    "reciprocal": Function(lambda x, _: 1 / x),
+}

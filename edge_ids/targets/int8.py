@@ -1,0 +1,27 @@
+"""A model's integer program, which every int8 target shares."""
+
+import logging
+from pathlib import Path
+
+from edge_ids.ir import storing
+from edge_ids.ir.program import IntegerModel
+from edge_ids.model.folder import ModelFolder
+from edge_ids.quantize.search import quantize
+from edge_ids.targets.tflite.model import run_in_litert
+
+log = logging.getLogger(__name__)
+
+INTEGER_MODEL = "int8.npz"
+
+
+def integer_model(model: ModelFolder, dense_first: bool = True) -> IntegerModel:
+    """`dense_first` allows the form whose first convolution is a much larger dense layer."""
+    if model.carries(INTEGER_MODEL):
+        return read_integer_model(model.path)
+    log.info("Quantizing to int8")
+    return quantize(model.graph, model.manifest, model.training_rows, run_in_litert, dense_first)
+
+
+def read_integer_model(folder: Path) -> IntegerModel:
+    found: IntegerModel = storing.load(folder / INTEGER_MODEL)
+    return found
