@@ -7,11 +7,10 @@ from benchmarks import models
 from edge_ids import Detector
 from edge_ids.data.loading import load_tables
 from edge_ids.harness.evaluation import quality_of
+from edge_ids.model.folder import ModelFolder
 from edge_ids.report.tables import as_markdown, percent
-from edge_ids.targets.fpga.backend import twin_backend
-from edge_ids.targets.fpga.board import Board
-from edge_ids.targets.fpga.sizing import default_twin, twin_design
-from edge_ids.targets.profile import load_profile
+from edge_ids.targets.catalog import all_targets
+from edge_ids.targets.fpga.unrolled.sizing import Tuner
 from edge_ids.training.baselines import run_baseline
 
 SEEDS = (0, 1, 2)
@@ -21,11 +20,11 @@ FIGURES = ("accuracy", "macro_f1", "fpr", "recall", "agreement")
 def one_seed(data_set, classes, seed):
     model = models.compact(data_set, classes, seed)
     reference, test = Detector.load(model), models.held_out(data_set, model)
-    manifest, twin = reference.manifest, default_twin(model, Board.of(load_profile("pynq-z2", "synth")))
+    manifest, twin = reference.manifest, Tuner(ModelFolder(model), all_targets()["pynq-z2"].board).default()
     detectors = {
         "CPU reference": reference,
         "int8": Detector.load(models.bundle(model, "rpi4")),
-        "fixed point": Detector(manifest, twin_backend(twin_design(manifest, twin), twin)),
+        "fixed point": Detector(manifest, twin.backend(manifest)),
     }
     run = {name: models.scored(detector, reference, test) for name, detector in detectors.items()}
     if classes != "binary":

@@ -25,7 +25,7 @@ CALLS = {1: 500, 256: 200, 10_000: 10}
 
 def instant_detector():
     sys.path.insert(0, str(models.ROOT / "tests/fpga/stand_ins"))
-    from edge_ids.runtime.pynq import PynqBackend
+    from edge_ids.runtime.backends.pynq import PynqBackend
 
     columns = tuple(Column(f"f{index}") for index in range(FEATURES))
     details = {"logit": {"fraction": 8}, "clock_mhz": 100, "cycles_per_row": FEATURES // 2}

@@ -11,9 +11,7 @@ if TYPE_CHECKING:
 
 
 def register() -> None:
-    OPENERS.update(graph=_graph, keras=_keras, onnx=_onnx)
-    if not has_pynq():
-        OPENERS.update(fpga=_simulated_fpga)
+    OPENERS.update(graph=_graph, keras=_keras, onnx=_onnx, fpga=_fpga)
 
 
 def _graph(folder: Path, manifest: "Manifest") -> "Backend":
@@ -35,7 +33,10 @@ def _onnx(folder: Path, manifest: "Manifest") -> "Backend":
     return open_backend(folder, manifest)
 
 
-def _simulated_fpga(folder: Path, manifest: "Manifest") -> "Backend":
-    from edge_ids.targets.fpga.backend import open_backend
+def _fpga(folder: Path, manifest: "Manifest") -> "Backend":
+    if has_pynq():
+        from edge_ids.runtime.backends.pynq import open_backend
+    else:
+        from edge_ids.targets.fpga.target import open_backend
 
     return open_backend(folder, manifest)

@@ -6,20 +6,19 @@ from pathlib import Path
 
 import click
 import numpy as np
+from edge_ids.model.reference import KerasBackend, load_network
 from sklearn.cluster import KMeans
 
 from edge_ids.assets import SHIPPED_DETECTOR
 from edge_ids.cli.main import cli
 from edge_ids.ir.storing import layer_graph
 from edge_ids.model.folder import MODEL, ModelFolder, seal
-from edge_ids.model.reference import KerasBackend, load_network
 from edge_ids.quantize.search import to_int8
 from edge_ids.runtime.encoder import BinEncoder
 from edge_ids.runtime.publish import publish
 from edge_ids.runtime.stored import Sample
-from edge_ids.targets.fpga.board import Board
-from edge_ids.targets.fpga.sizing import default_twin
-from edge_ids.targets.profile import load_profile
+from edge_ids.targets.catalog import all_targets
+from edge_ids.targets.fpga.unrolled.sizing import Tuner
 
 ROWS, KINDS_OF_TRAFFIC = 4096, 48
 
@@ -49,7 +48,7 @@ def main(data: str) -> None:
         model, network = ModelFolder(Path(scratch)), load_network(Path(scratch))
         shutil.copyfile(model.path / MODEL, draft / MODEL)
         to_int8(layer_graph(model.path), model.manifest, model.training_rows).save(draft)
-        default_twin(model.path, Board.of(load_profile("pynq-z2", "synth"))).save(draft)
+        Tuner(model, all_targets()["pynq-z2"].board).default().save(draft)
         rows, backend = generated_rows(model), KerasBackend(network, model.manifest)
         seal(draft, model.manifest, backend, Sample(rows, None, *backend.infer(rows)), training_rows=rows)
 

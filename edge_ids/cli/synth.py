@@ -27,7 +27,7 @@ from edge_ids.cli.device.options import accept_option, choose_model, model_optio
 @click.option(
     "--core",
     type=click.Choice(["verilog", "hls"]),
-    help="The core for --build.  [default: verilog, if the model has one]",
+    help="What computes the model, and what --build builds.  [default: verilog for compact, else hls]",
 )
 @accept_option
 def command(model: Path | None, **options: Any) -> None:

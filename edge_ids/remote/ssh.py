@@ -1,4 +1,4 @@
-"""Running a bundle's own `bench` on a board, through the system's ssh. No rows stay on the board."""
+"""Running `bench` on a board, through the system's ssh. No rows stay on the board."""
 
 import contextlib
 import getpass
@@ -19,13 +19,15 @@ from edge_ids.runtime.fpga import OVERLAY_FILES, require_overlay
 from edge_ids.runtime.manifest import Manifest, read_manifest
 from edge_ids.runtime.publish import RESULTS
 from edge_ids.runtime.sealing import CALIBRATION, MANIFEST
-from edge_ids.targets.zipapp import PROGRAM
+from edge_ids.targets.zipapp import PROGRAM, write_zipapp
 
 log = logging.getLogger(__name__)
 
 _SCRIPT = FIRMWARE / "boards" / "bench_over_ssh.sh"
 _FOLDER = ".cache/edge-ids/bench"
 _WORKLOAD = "workload.npz"
+# The board runs this release's program, since an older bundle's own cannot read today's workload.
+_PROGRAM, _PYNQ_LAUNCHER = "host.pyz", "host.sh"
 _SSH = ("ssh", "-T", "-o", "ConnectTimeout=15", "-o", "ServerAliveInterval=15", "--")
 _SSH_FAILED = 255
 _CLEAN_UP_S = 10
@@ -49,16 +51,19 @@ def bench_over_ssh(bundle: Path, destination: str, workload: Workload, profile: 
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         workload.write(scratch / _WORKLOAD)
-        archive = _archive(bundle, manifest, scratch / _WORKLOAD)
+        write_zipapp(scratch)
+        archive = _archive(bundle, manifest, scratch)
         command = _remote_command(manifest, len(archive), profile)
         (scratch / RESULTS).write_bytes(_run_session(destination, command, archive))
         return read_results(scratch)[0]
 
 
-def _archive(bundle: Path, manifest: Manifest, workload: Path) -> bytes:
+def _archive(bundle: Path, manifest: Manifest, scratch: Path) -> bytes:
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w:gz", dereference=True) as archive:
-        archive.add(workload, _WORKLOAD)
+        archive.add(scratch / _WORKLOAD, _WORKLOAD)
+        archive.add(scratch / PROGRAM, _PROGRAM)
+        archive.add(FIRMWARE / "boards/pynq/run.sh", _PYNQ_LAUNCHER)
         # The manifest lists neither a calibration nor a bitstream that build.sh made later.
         for name in dict.fromkeys((*manifest.files, MANIFEST, CALIBRATION, *OVERLAY_FILES)):
             if (bundle / name).exists():
@@ -68,7 +73,9 @@ def _archive(bundle: Path, manifest: Manifest, workload: Path) -> bytes:
 
 def _remote_command(manifest: Manifest, archive_bytes: int, profile: bool) -> str:
     is_fpga = manifest.backend == "fpga"
-    launch = "sh run.sh" if is_fpga else f"sh install.sh && ./{PROGRAM}"
+    launch = (
+        f"EDGE_IDS_PROGRAM={_PROGRAM} sh {_PYNQ_LAUNCHER}" if is_fpga else f"sh install.sh && ./{_PROGRAM}"
+    )
     bench = f"{launch} bench --workload {_WORKLOAD} --out report{' --profile' * profile} >/dev/null"
     script = _SCRIPT.read_text(encoding="utf-8")
     run = shlex.join(["sh", "-c", script, "edge-ids", manifest.target, str(archive_bytes), bench])

@@ -30,6 +30,21 @@ class Routed:
     power_w: float
 
 
+@dataclass(frozen=True)
+class HlsProject:
+    """A project of hls4ml's own layers. Its size and speed are estimates from the layers' sizes."""
+
+    weight_bits: int
+    data_bits: int
+    agreement: float  # of its C simulation
+    passes_gate: bool
+    fits: bool
+    resources: dict[str, float]
+    cycles_per_row: int
+    costliest_layer: str
+    layers: dict[str, dict[str, int]]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Fit:
     basis: str | None  # of the resources: "yosys", "vivado" or "estimated"
@@ -60,6 +75,7 @@ class Fit:
     checks: tuple[str, ...]
     unchecked: tuple[str, ...]
 
+    hls: HlsProject | None = None
     vivado: Routed | None = None
     before_build: dict[str, Any] | None = None  # the figures that a build replaced
 

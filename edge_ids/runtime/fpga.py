@@ -18,7 +18,9 @@ RESULT = np.dtype([("margin", "<i2"), ("verdict", "i1"), ("attack", "u1")])
 
 @dataclass(frozen=True)
 class FpgaDetails:
-    core: str  # "verilog": the unrolled twin of a compact model. "hls": hls4ml's own layers.
+    # "verilog": a compact model's twin, as Verilog and as an hls4ml core. "hls-twin": only the second.
+    # "hls": hls4ml's own layers.
+    core: str
     outputs: int
     code: Format  # of the inputs that the encoder gives the core
     logit: Format  # of the core's outputs, and of the margin in a result word

@@ -34,6 +34,11 @@ class Sample:
         arrays: dict[str, Any] = {name: None if a is None else a[which] for name, a in vars(self).items()}
         return Sample(**arrays)
 
+    def spread(self, most_rows: int | None) -> "Sample":
+        """Evenly spaced rows; all of them for None."""
+        count = len(self.rows)
+        return self.select(np.linspace(0, count - 1, min(most_rows or count, count)).astype(int))
+
     @classmethod
     def read(cls, path: Path) -> "Sample":
         with np.load(path, allow_pickle=False) as arrays:

@@ -43,7 +43,8 @@ def build_bundle(
     """`packed` are rows that the user wants in the bundle. Without them it holds generated rows only."""
     with publish(out, "bundle") as draft:
         job = Job(model, draft, model.generated_rows, options or BuildOptions(), out, target.gate)
-        built, validation, cut = target.write(job), model.validation, model.manifest.cut
+        built, cut = target.write(job), model.manifest.cut
+        validation = model.validation.spread(built.most_rows)
         margins, attacks = built.backend.infer(validation.rows)
         agreement = compare(validation.findings(cut), classes_at(margins, attacks, cut))
         job.require(agreement, built.advice)
@@ -63,7 +64,7 @@ def build_bundle(
             multiply_adds=lower(model.graph).multiply_adds(),
             packed_data=packed.origin if packed else None,
         )
-        manifest = seal(draft, manifest, built.backend, job.generated_rows)
+        manifest = seal(draft, manifest, built.backend, job.generated_rows[: built.most_rows])
         Detector.load(draft)  # the files as written, on one row and on many
         fit = read_fit(draft, manifest)
     misses = target.gate.misses(agreement)

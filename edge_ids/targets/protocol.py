@@ -71,6 +71,7 @@ class Built:
     advice: str = ""  # for when it misses the gate
     # Slow or final work, done once the gate is passed. Returns what to tell the user, a sentence a line.
     finish: Callable[[Agreement], list[str]] | None = None
+    most_rows: int | None = None  # that a slow backend is checked on
 
 
 class Target(Protocol):

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from edge_ids.runtime.publish import files_in
-from edge_ids.targets.fpga.verilator import compile_accelerator
+from edge_ids.runtime.sealing import files_in
+from edge_ids.targets.fpga.sim.verilator import compile_accelerator
 from tests.fpga.making import STAND_INS, needs_verilator
 from tests.support import ROOT, refusal, run
 

@@ -3,8 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from edge_ids.targets.fpga.synth import synthesize
-from tests.fpga.making import PROFILE, compact_network, random_bins, write_model
+from tests.fpga.making import compact_network, random_bins, synthesize, write_model
 
 FEATURES = 7
 
@@ -22,13 +21,14 @@ def model(tmp_path_factory):
     random = np.random.default_rng(0)
     rows = random.normal(size=(3000, FEATURES)) * 2
     rows[:, 0] = random.uniform(1000, 1003, len(rows))
+    rows = rows[random.integers(150, size=len(rows))]  # as in real traffic, rows repeat
     folder = tmp_path_factory.mktemp("modèle d'essai") / "model"
     return write_model(folder, compact_network(FEATURES, 4), random_bins(FEATURES, random, fine=True), rows)
 
 
 @pytest.fixture(scope="package")
 def bundle(own_cache, model):
-    synthesize(model, PROFILE, model.parent / "my bundle")
+    synthesize(model, model.parent / "my bundle")
     return model.parent / "my bundle"
 
 

@@ -1,25 +1,32 @@
 """Small encoders, twins and model folders for the tests."""
 
+import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from edge_ids.data.labelled import Labelled
-from edge_ids.model.framework import keras
+from edge_ids.frontends.framework import keras
+from edge_ids.frontends.keras_reader import read_network
+from edge_ids.model.folder import ModelFolder
 from edge_ids.runtime.columns import Column
 from edge_ids.runtime.encoder import MAX_BINS, BinEncoder, ScaleEncoder, prefix_floor
 from edge_ids.runtime.manifest import Manifest
-from edge_ids.targets.fpga.board import Board
-from edge_ids.targets.fpga.digits import expansions
+from edge_ids.runtime.scoring import read_logits, to_scores
+from edge_ids.targets.building import build_bundle
+from edge_ids.targets.fpga.target import FpgaTarget
 from edge_ids.targets.fpga.tools import VERILATOR, YOSYS, Tool
-from edge_ids.targets.fpga.twin import CODE, Twin
-from edge_ids.targets.profile import load_profile
+from edge_ids.targets.fpga.unrolled.digits import expansions
+from edge_ids.targets.fpga.unrolled.twin import CODE, Twin
+from edge_ids.targets.profile import all_profiles
+from edge_ids.targets.protocol import BuildOptions
 from edge_ids.training.saving import save_model
 
 STAND_INS = Path(__file__).with_name("stand_ins")
-PROFILE = load_profile("pynq-z2", "synth")
-BOARD = Board.of(PROFILE)
+PROFILE = all_profiles()["pynq-z2"]
+BOARD = FpgaTarget(PROFILE).board
 # Nothing of these may reach Verilog, C++ or Tcl.
 CLASSES = ("benign", 'Dénial "of" service', "[exec false] */ `define", "$scan")
 
@@ -98,13 +105,32 @@ def compact_network(features, outputs):
 
 
 def write_model(folder, network, encoder, rows, head="gate"):
-    """An untrained network as a model folder, with its threshold where a tenth of the rows are flagged."""
+    """An untrained network as a model folder, with its threshold where the fewest rows lie."""
     folder.mkdir(parents=True)
     classes = CLASSES[: max(network.output_shape[-1], 2)]
     columns = tuple(Column(f'größe "{index}" */') for index in range(rows.shape[1]))
     data = Labelled(columns, rows.astype(np.float32), np.arange(len(rows)) % len(classes), classes)
-    save_model(folder, network, Manifest(columns, encoder, classes, 0.5, head), data, data, 0.1)
+    with np.errstate(all="ignore"):
+        logits = np.asarray(network(encoder.encode(data.rows).reshape(-1, *network.input_shape[1:])))
+    margins = np.quantile(read_logits(logits, head)[0], np.linspace(0.1, 0.9, 17))
+    sparsest = np.diff(margins).argmax()
+    threshold = float(to_scores(margins[sparsest : sparsest + 2].mean()))
+    manifest = Manifest(columns, encoder, classes, threshold, head)
+    save_model(folder, network, read_network(network), manifest, data, data)
     return folder
+
+
+def synthesize(model, out, resources=None, **options):
+    """`resources` change the board's. Returns the bundle's fit.json."""
+    profile = replace(
+        PROFILE, settings={**PROFILE.settings, "resources": BOARD.resources | (resources or {})}
+    )
+    build_bundle(ModelFolder(model), FpgaTarget(profile), out, BuildOptions(**options))
+    return fit_of(out)
+
+
+def fit_of(bundle):
+    return json.loads((bundle / "fit.json").read_bytes())
 
 
 def hide(monkeypatch, *tools):

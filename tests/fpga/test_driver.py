@@ -16,11 +16,9 @@ from edge_ids.assets import FIRMWARE
 from edge_ids.model.folder import ModelFolder
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.manifest import read_manifest, write_calibration
-from edge_ids.targets.fpga.backend import twin_backend
-from edge_ids.targets.fpga.design import Design
-from edge_ids.targets.fpga.twin import Twin
-from edge_ids.targets.fpga.verilator import compile_accelerator
-from tests.fpga.making import STAND_INS, needs_verilator
+from edge_ids.targets.fpga.sim.verilator import compile_accelerator
+from edge_ids.targets.fpga.unrolled.twin import Twin
+from tests.fpga.making import STAND_INS, fit_of, needs_verilator
 
 pytestmark = needs_verilator
 BOARD_PYTHON = FIRMWARE.parent / ".tools/pynq-python/bin"
@@ -39,7 +37,7 @@ def pynq(bundle, monkeypatch):
     import pynq
 
     yield pynq
-    for name in ("pynq", "edge_ids.runtime.pynq"):
+    for name in ("pynq", "edge_ids.runtime.backends.pynq"):
         sys.modules.pop(name, None)
 
 
@@ -58,7 +56,7 @@ def rows(model):
 @pytest.fixture
 def twin(bundle):
     manifest = read_manifest(bundle)
-    return Detector(manifest, twin_backend(Design.of_bundle(manifest), Twin.load(bundle)))
+    return Detector(manifest, Twin.load(bundle).backend(manifest))
 
 
 def test_any_batch_is_split_to_the_dma_and_equals_the_twin(board, twin, rows, pynq):
@@ -119,7 +117,7 @@ def test_a_calibrated_threshold_needs_no_new_bitstream(board, bundle_copy, twin,
 def test_a_fault_reports_the_dmas_status_and_the_next_call_recovers(
     board, twin, rows, pynq, monkeypatch, fault, message
 ):
-    monkeypatch.setattr("edge_ids.runtime.pynq._TIMEOUT_S", 0.01)
+    monkeypatch.setattr("edge_ids.runtime.backends.pynq._TIMEOUT_S", 0.01)
     pynq.overlays[-1].fault = fault
     with pytest.raises(EdgeIdsError, match=message):
         board.predict(rows[:5])
@@ -174,4 +172,5 @@ def test_the_bundle_benches_itself_on_a_boards_python(bundle_copy, tmp_path):
     run(bundle_copy / "run.sh", "bench", "--out", "report")
     (result,) = json.loads((tmp_path / "report/results.json").read_bytes())["results"]
     assert (result["target"], result["basis"]) == ("pynq-z2", "device")
-    assert result["agreement"] == result["fit"]["agreement"] and result["latency_us"]["p50"] > 0
+    assert result["agreement"] > 0.95 and result["fit"]["lut"] == fit_of(bundle_copy)["lut"]
+    assert result["latency_us"]["p50"] > 0

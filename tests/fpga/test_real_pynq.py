@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from edge_ids.targets.fpga.verilator import compile_accelerator
+from edge_ids.targets.fpga.sim.verilator import compile_accelerator
 from tests.fpga.making import STAND_INS, needs_verilator
 from tests.support import ROOT
 

@@ -5,12 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edge_ids.runtime.pynq_results import threshold_word
-from edge_ids.targets.fpga.backend import twin_backend
-from edge_ids.targets.fpga.design import Design
-from edge_ids.targets.fpga.twin import CODE, LOGIT
-from edge_ids.targets.fpga.verilator import VerilatedAccelerator, beats_of
-from edge_ids.targets.fpga.verilog import write_core
+from edge_ids.runtime.fpga import threshold_word
+from edge_ids.runtime.manifest import Manifest
+from edge_ids.targets.fpga.sim.verilator import VerilatedAccelerator, beats_of, compile_accelerator
+from edge_ids.targets.fpga.unrolled.twin import LOGIT
+from edge_ids.targets.fpga.unrolled.verilog import write_core
 from tests.fpga.making import awkward_rows, needs_verilator, random_bins, random_twin
 
 pytestmark = needs_verilator
@@ -25,14 +24,14 @@ class Bench:
         random = np.random.default_rng(features)
         encoder = random_bins(features, random, fine=features % 2 == 1)
         twin = random_twin(encoder.values, outputs, random)
-        self.design = Design(encoder, features, outputs, "gate", CODE, LOGIT)
-        self.design.write_rtl(folder)
+        self.encoder, manifest = encoder, Manifest((), encoder, (), 0.5)
+        self.shell, self.twin = twin.shell(manifest), twin.backend(manifest)
+        self.shell.write_rtl(folder)
         write_core(twin, folder / "core")
-        self.accelerator = VerilatedAccelerator(folder)
-        self.twin = twin_backend(self.design, twin)
+        self.accelerator = VerilatedAccelerator(compile_accelerator(folder))
 
     def rows(self, count, seed):
-        return awkward_rows(self.design.encoder, count, np.random.default_rng(seed))
+        return awkward_rows(self.encoder, count, np.random.default_rng(seed))
 
     def check(self, answers, rows):
         margins, attacks = self.twin.infer(rows)
@@ -73,7 +72,7 @@ def test_many_awkward_rows_equal_the_twin(bench):
 def test_a_batch_that_ends_inside_a_row_marks_it_and_spares_the_next(
     bench, whole, data, stalls_percent, seed
 ):
-    features = bench.design.features
+    features = bench.shell.features
     rows = bench.rows(whole + 4, seed)
     short = rows.ravel()[: whole * features + data.draw(st.integers(1, features - 1))]
     beats = np.concatenate([beats_of(short), beats_of(rows[whole + 1 :])])
@@ -104,5 +103,5 @@ def test_the_threshold_is_set_at_run_time(bench, row, nudge):
 
 def test_a_long_row_streams_at_the_speed_of_the_port(bench):
     latency, cycles_per_row = bench.accelerator.cycles(bench.rows(21, 3))
-    assert bench.design.pairs <= cycles_per_row < latency
-    assert (cycles_per_row == bench.design.pairs) == (bench.design.features == 40)
+    assert bench.shell.pairs <= cycles_per_row < latency
+    assert (cycles_per_row == bench.shell.pairs) == (bench.shell.features == 40)

@@ -1,12 +1,10 @@
 """`edge-ids synth` on a compact model."""
 
-import json
 import re
 import shutil
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,26 +13,23 @@ from click.testing import CliRunner
 from edge_ids import Detector
 from edge_ids.assets import SHIPPED_DETECTOR
 from edge_ids.cli.main import cli
-from edge_ids.data.tables import read_rows
+from edge_ids.data.opening import open_rows
 from edge_ids.model.folder import ModelFolder
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.manifest import read_manifest, write_manifest
-from edge_ids.targets.fpga import tuning, twin_route
-from edge_ids.targets.fpga.backend import VerilogBackend, hls_backend, twin_backend
-from edge_ids.targets.fpga.design import Design
-from edge_ids.targets.fpga.hls_project import compile_simulation
-from edge_ids.targets.fpga.synth import synthesize
-from edge_ids.targets.fpga.tools import VERILATOR, YOSYS, Simulation
-from edge_ids.targets.fpga.twin import Twin
+from edge_ids.targets.fpga.hls.project import compile_simulation, hls_backend
+from edge_ids.targets.fpga.sim.process import Simulation
+from edge_ids.targets.fpga.sim.verilator import VerilatedAccelerator, beats_of, compile_accelerator
+from edge_ids.targets.fpga.tools import VERILATOR, YOSYS
+from edge_ids.targets.fpga.unrolled import core, tuning
+from edge_ids.targets.fpga.unrolled.twin import Twin
 from edge_ids.targets.fpga.yosys import count_resources
-from tests.fpga.making import BOARD, PROFILE, hide, needs_verilator, needs_yosys
-from tests.support import harming_each_file, refusal, run
-
-UNSW_TEST = Path(__file__).resolve().parents[3] / "shared/data/unsw-nb15/test.csv.gz"
+from tests.fpga.making import BOARD, fit_of, hide, needs_verilator, needs_yosys, synthesize
+from tests.support import SHARED, harming_each_file, needs_shared, refusal, run
 
 
-def fit_of(bundle):
-    return json.loads((bundle / "fit.json").read_bytes())
+def adders_in(bundle):
+    return sum(path.read_text().count("shift_adder #") for path in bundle.glob("rtl/core/edge_ids_*.v"))
 
 
 @needs_verilator
@@ -52,8 +47,13 @@ def test_the_command_measures_and_reports_the_fit(model, bundle, tmp_path):
         "simulated",
         [],
     )
-    assert fit["margin"]["lut"] == 53200 - fit["lut"]
-    assert fit["rows_per_s"] == round(1e8 / fit["cycles_per_row"])
+    accelerator = VerilatedAccelerator(compile_accelerator(tmp_path / "z1/rtl"))
+    clocks = accelerator.stream(beats_of(np.zeros((5000, 7))), 5000)["cycle"]
+    assert fit["rows_per_s"] == pytest.approx(5000 / (clocks[-1] / 100e6), rel=0.01)
+    assert fit["latency_us"] == clocks[0] / 100
+    # Two lanes of six levels of edges and a table, each in half a block RAM; three products for each unit.
+    assert (fit["bram36"], fit["margin"]["bram36"]) == (7, 133) and 0 < fit["dsp"] <= 3 * 3
+    assert 0.2 < adders_in(bundle) * 8 / fit["lut"] < 1
     assert 1 < fit["cell_delay_ns"] < 10
     assert f"{fit['lut']:,} LUTs" in result.stdout
     assert fit == fit_of(bundle)
@@ -68,7 +68,7 @@ def test_damage_to_any_file_is_refused_by_name(bundle_copy):
 def test_the_bundle_is_a_detector_that_follows_its_model(model, bundle):
     rows = ModelFolder(model).validation.rows
     detector, reference = Detector.load(bundle), Detector.load(model)
-    assert np.mean(detector.predict(rows) == reference.predict(rows)) == fit_of(bundle)["agreement"] >= 0.975
+    assert np.mean(detector.predict(rows) == reference.predict(rows)) == fit_of(bundle)["agreement"] >= 0.99
     assert np.array_equal(detector.predict(rows), detector.scores(rows) > detector.threshold)
     assert np.mean(detector.classify(rows).classes == reference.classify(rows).classes) > 0.95
 
@@ -81,20 +81,35 @@ def test_a_second_synth_starts_no_tensorflow(model, bundle, tmp_path):
 
 
 @needs_verilator
-def test_a_first_release_bundle_whose_tvalid_falls_a_clock_later_still_runs(bundle, bundle_copy):
-    top = bundle_copy / "rtl/edge_ids_accelerator.v"
-    before, after = top.read_text().split("result_waits && aresetn")
-    top.write_text(f"{before}result_waits{after}")
+def test_a_host_runs_none_of_a_bundles_sources(model, bundle, bundle_copy):
+    for name in read_manifest(bundle).files:
+        if not name.endswith((".npz", ".json")):
+            (bundle_copy / name).write_text("#error not a source")
     write_manifest(bundle_copy, read_manifest(bundle))
-    assert Detector.load(bundle_copy).backend.basis == "simulated"  # loading replays its check vectors
+    detector, rows = Detector.load(bundle_copy), ModelFolder(model).validation.rows
+    assert detector.backend.basis == "simulated"
+    assert np.array_equal(detector.infer(rows), Detector.load(bundle).infer(rows))
+
+
+def test_without_alkaid_a_compact_model_gets_its_hls4ml_core(model, bundle, tmp_path):
+    script = "import sys; sys.modules['alkaid'] = None; from edge_ids.cli.main import main; main()"
+    for words in (
+        ["synth", "--target", "pynq-z2", "--model", model, "--out", tmp_path / "b"],
+        ["self-test", "--model", bundle],
+    ):
+        subprocess.run([sys.executable, "-c", script, *words], check=True)
+    fit, rows = fit_of(tmp_path / "b"), ModelFolder(model).validation.rows
+    assert (
+        fit["core"] == "hls" and "C simulation equals" in fit["checks"][0] and "alkaid" in fit["unchecked"][0]
+    )
+    assert "core=hls" in (tmp_path / "b/build.sh").read_text()
+    assert np.array_equal(Detector.load(tmp_path / "b").infer(rows), Detector.load(bundle).infer(rows))
 
 
 def test_a_long_run_over_several_simulations_keeps_its_order(model, bundle):
     rows, detector = ModelFolder(model).validation.rows, Detector.load(bundle)
     picks = np.random.default_rng(0).integers(len(rows), size=20_001)
-    margins, _, verdicts = detector.backend.infer_and_flag(rows[picks], detector.manifest.cut)
-    assert np.array_equal(margins, detector.infer(rows)[0][picks])
-    assert np.array_equal(verdicts, detector.predict(rows)[picks])
+    assert np.array_equal(detector.infer(rows[picks])[0], detector.infer(rows)[0][picks])
 
 
 def test_a_users_text_stays_out_of_the_sources(bundle):
@@ -135,9 +150,8 @@ def test_without_the_tools_the_project_is_written_and_the_figures_are_null(model
 @needs_yosys
 def test_a_design_that_yosys_shows_too_large_fails_and_spares_the_earlier_bundle(model, bundle_copy):
     before = read_manifest(bundle_copy).digest
-    small = replace(PROFILE, settings={**PROFILE.settings, "resources": {**BOARD.resources, "bram36": 12}})
     with pytest.raises(EdgeIdsError, match=r"does not fit.*block RAMs where pynq-z2 has room for 2"):
-        synthesize(model, small, bundle_copy)
+        synthesize(model, bundle_copy, {"bram36": 12})
     assert read_manifest(bundle_copy).digest == before
 
 
@@ -145,16 +159,17 @@ def test_a_design_that_yosys_shows_too_large_fails_and_spares_the_earlier_bundle
 def test_max_luts_is_kept_or_refused(model, bundle, tmp_path, monkeypatch):
     hide(monkeypatch, VERILATOR)
     limit = fit_of(bundle)["lut"] - 400
-    synthesize(model, PROFILE, tmp_path / "small", max_luts=limit)
+    synthesize(model, tmp_path / "small", max_luts=limit, accept_disagreement=True)
     assert 0.85 * limit <= fit_of(tmp_path / "small")["lut"] <= limit
     with pytest.raises(EdgeIdsError, match=r"smallest accelerator found takes [\d,]+ LUTs.*Raise --max-luts"):
-        synthesize(model, PROFILE, tmp_path / "tiny", max_luts=100)
+        synthesize(model, tmp_path / "tiny", max_luts=100)
 
 
 def test_min_accuracy_takes_the_smallest_size_that_reaches_it(flow_model, tmp_path, monkeypatch):
     hide(monkeypatch, VERILATOR, YOSYS)
     monkeypatch.setattr(tuning, "_MAX_STEPS_PER_ROUND", 20)
-    words = ("synth", "--target", "pynq-z2", "--model", flow_model, "--out", tmp_path / "b", "--min-accuracy")
+    words = ("synth", "--target", "pynq-z2", "--model", flow_model, "--out", tmp_path / "b")
+    words += ("--accept-disagreement", "--min-accuracy")
     result, sample = run(*words, 0.97), ModelFolder(flow_model).validation
     accuracy = np.mean(Detector.load(tmp_path / "b").predict(sample.rows) == (sample.labels > 0))
     assert fit_of(tmp_path / "b")["validation"]["design"]["accuracy"] == accuracy >= 0.97
@@ -171,28 +186,27 @@ def test_a_carried_twin_is_used_and_must_agree(model, bundle, tmp_path, monkeypa
         replace(twin, head_bias=twin.head_bias + shift).save(carrier)
         write_manifest(carrier, read_manifest(model))
         if shift:
-            with pytest.raises(EdgeIdsError, match=r"agrees with the CPU reference on .* 97\.5% is needed"):
-                synthesize(carrier, PROFILE, tmp_path / name)
+            with pytest.raises(EdgeIdsError, match=r"raises [\d,]+ new alarms.*--accept-disagreement"):
+                synthesize(carrier, tmp_path / name, max_luts=50_000 if YOSYS.find() else None)
         else:
-            synthesize(carrier, PROFILE, tmp_path / name)
+            synthesize(carrier, tmp_path / name)
             assert fit_of(tmp_path / name) == fit_of(bundle)
 
 
 def test_a_core_that_differs_from_the_twin_fails(model, tmp_path, monkeypatch):
     hide(monkeypatch, YOSYS)
-    convert = twin_route.twin_network
+    convert = core.twin_network
     monkeypatch.setattr(
-        twin_route, "twin_network", lambda twin: convert(replace(twin, conv_bias=twin.conv_bias + 2**-7))
+        core, "twin_network", lambda twin: convert(replace(twin, conv_bias=twin.conv_bias + 2**-7))
     )
     with pytest.raises(EdgeIdsError, match="C simulation differs from the fixed-point twin"):
-        synthesize(model, PROFILE, tmp_path / "bundle")
+        synthesize(model, tmp_path / "bundle")
 
 
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
         (["--target", "pynq-z9"], 2, "synth knows pynq-z1, pynq-z2"),
-        (["--target", "pynq-z2", "--core", "hls"], 2, "--core chooses what --build builds"),
         (["--target", "pynq-z2", "--max-luts", "9", "--min-accuracy", "0.9"], 2, "not both"),
         (["--target", "pynq-z2", "--min-accuracy", "0.9"], 1, "needs labelled validation rows"),
         (["--target", "pynq-z2", "--model", "nowhere"], 1, "nowhere does not exist"),
@@ -222,25 +236,25 @@ def test_every_cell_that_takes_a_lut_is_counted():
         "RAMB18E1": 3,
         "DSP48E1": 1,
     }
-    assert count_resources(cells) == {"lut": 12, "ff": 3, "dsp": 1, "bram36": 1.5}
+    assert count_resources(cells, BOARD.family) == {"lut": 12, "ff": 3, "dsp": 1, "bram36": 1.5}
     with pytest.raises(EdgeIdsError, match="LDCE"):
-        count_resources({"LDCE": 1})
+        count_resources({"LDCE": 1}, BOARD.family)
 
 
 @needs_verilator
-@pytest.mark.skipif(not UNSW_TEST.exists(), reason="needs the UNSW-NB15 test file in ../shared/data")
+@needs_shared
 def test_twin_and_both_cores_give_the_same_bits_on_a_whole_test_file(tmp_path, monkeypatch):
     hide(monkeypatch, YOSYS)
-    synthesize(SHIPPED_DETECTOR, PROFILE, tmp_path / "bundle")
+    synthesize(SHIPPED_DETECTOR, tmp_path / "bundle")
     manifest = read_manifest(tmp_path / "bundle")
-    design = Design.of_bundle(manifest)
-    rows = np.concatenate([block.rows for block in read_rows([UNSW_TEST], manifest.columns)])
-    expected = twin_backend(design, Twin.load(tmp_path / "bundle")).infer(rows)
-    for core in (
-        hls_backend(design, tmp_path / "bundle/hls"),
-        VerilogBackend(design, tmp_path / "bundle/rtl"),
+    rows = np.concatenate([block.rows for block in open_rows(SHARED / "unsw-nb15/test.csv.gz", manifest)])
+    twin = Twin.load(tmp_path / "bundle")
+    expected = twin.backend(manifest).infer(rows)
+    for simulation in (
+        hls_backend(twin.shell(manifest), tmp_path / "bundle/hls"),
+        Detector.load(tmp_path / "bundle"),
     ):
-        assert np.array_equal(core.infer(rows), expected)
-    assert np.mean((expected[0] > manifest.cut) == Detector.load(SHIPPED_DETECTOR).predict(rows)) >= 0.975
+        assert np.array_equal(simulation.infer(rows), expected)
+    assert np.mean((expected[0] > manifest.cut) == Detector.load(SHIPPED_DETECTOR).predict(rows)) >= 0.99
     fit = fit_of(tmp_path / "bundle")
     assert fit["cycles_per_row"] == 21 and fit["latency_cycles"] <= 100

@@ -1,5 +1,6 @@
 """The twin against Keras, and its tuning."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -7,17 +8,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from edge_ids import Detector
+from edge_ids.frontends.framework import keras
 from edge_ids.frontends.keras_reader import read_network
-from edge_ids.ir.storing import layer_graph
 from edge_ids.model.folder import ModelFolder
-from edge_ids.model.framework import keras
-from edge_ids.model.reference import CompiledNetwork, load_network
-from edge_ids.targets.fpga.digits import expansions, share_out
-from edge_ids.targets.fpga.fixed import Format
-from edge_ids.targets.fpga.sizing import default_twin, twin_agreement
-from edge_ids.targets.fpga.tuning import tune
-from edge_ids.targets.fpga.twin import CELL, CODE, HIDDEN, Exact, Twin, float_twin
-from tests.fpga.making import BOARD, network_of, random_twin
+from edge_ids.runtime.fixed_point import Format
+from edge_ids.targets.fpga.unrolled.digits import expansions, share_out
+from edge_ids.targets.fpga.unrolled.sizing import compare_twin
+from edge_ids.targets.fpga.unrolled.tuning import tune
+from edge_ids.targets.fpga.unrolled.twin import CELL, CODE, HIDDEN, Exact, untuned_twin
+from tests.fpga.making import network_of, random_twin
 
 STEP = 2**-7
 quick = settings(max_examples=50, deadline=None, derandomize=True)
@@ -38,10 +38,10 @@ class Unrounded(Exact):
 
 
 def test_without_rounding_the_twin_is_the_keras_model(model):
-    folder, network = ModelFolder(model), load_network(model)
+    folder, network = ModelFolder(model), keras.models.load_model(model / "model.keras")
     codes = folder.manifest.encoder.encode(folder.validation.rows)
-    twin = float_twin(layer_graph(model), folder.manifest)
-    np.testing.assert_allclose(twin.logits(codes, Unrounded()), CompiledNetwork(network)(codes), atol=1e-4)
+    twin = untuned_twin(folder.graph, folder.manifest)
+    np.testing.assert_allclose(twin.logits(codes, Unrounded()), network(codes[..., None]), atol=1e-4)
 
 
 @pytest.mark.parametrize("change", [{"go_backwards": True}, {"activation": "relu"}])
@@ -51,7 +51,7 @@ def test_a_network_that_only_looks_compact_gets_no_twin(model, change):
             keras.layers.LSTM(2, **change)(keras.layers.Conv1D(2, 5, activation="relu")(rows))
         )
 
-    assert float_twin(read_network(network_of(7, body)), ModelFolder(model).manifest) is None
+    assert untuned_twin(read_network(network_of(7, body)), ModelFolder(model).manifest) is None
 
 
 @quick
@@ -99,14 +99,53 @@ def test_the_states_cannot_overflow(sign):
 
 def test_tuning_keeps_to_its_budget_and_repeats(model):
     folder = ModelFolder(model)
-    start = float_twin(layer_graph(model), folder.manifest)
+    start = untuned_twin(folder.graph, folder.manifest)
     twin, again = (tune(folder, start, 150) for _ in range(2))
     assert sum(signed_digits(k).sum() for k in (twin.conv_kernel, twin.gate_kernel, twin.head_kernel)) <= 150
     assert np.array_equal(twin.values, CODE.nearest(twin.values))
-    assert twin_agreement(folder.manifest, twin, folder.validation) > 0.97
+    assert compare_twin(twin, folder.manifest, folder.validation).agreement.share > 0.97
     for name, array in twin.arrays().items():
         assert np.array_equal(array, again.arrays()[name])
 
 
-def test_the_default_twin_is_the_bundles(model, bundle):
-    assert np.array_equal(default_twin(model, BOARD).gate_kernel, Twin.load(bundle).gate_kernel)
+def integer_margin(weights, codes):
+    """The twin once more, in Python's integers. Weights count in 128ths and codes in 32nds."""
+
+    def dense(inputs, name, fraction):
+        kernel, bias = (np.rint(weights[f"{name}_{part}"] * 128).astype(int) for part in ("kernel", "bias"))
+        return (np.array(inputs) @ kernel + (bias << fraction)).tolist()
+
+    def clip(value, bits):
+        return min(max(value, -(1 << bits - 1)), (1 << bits - 1) - 1)
+
+    def sigmoid(total):  # from 13 bits after the point, to 7
+        return min(round(128 / (1 + math.exp(-(clip(total >> 10, 7) + 0.5) / 8))), 127)
+
+    def tanh(index, steps):  # to 6 bits after the point
+        return min(round(64 * math.tanh((index + 0.5) / steps)), 63)
+
+    units = len(weights["head_kernel"])
+    hidden, cell = [0] * units, [0] * units
+    for start in range(3):
+        filtered = [
+            min(max(total >> 7, 0), 63) for total in dense(codes[start:][: len(codes) - 2], "conv", 5)
+        ]
+        sums = dense([2 * value for value in filtered] + hidden, "gate", 6)
+        for unit in range(units):
+            input_sum, forget_sum, candidate_sum, output_sum = sums[unit::units]
+            written = sigmoid(input_sum) * tanh(clip(candidate_sum >> 9, 7), 16)
+            cell[unit] = written + 2 * sigmoid(forget_sum) * cell[unit] >> 8
+            hidden[unit] = sigmoid(output_sum) * tanh(cell[unit], 32) >> 7
+    return (dense(hidden, "head", 6)[0] >> 5) / 256
+
+
+def test_the_bundle_computes_its_twin_file_in_plain_integers(model, bundle):
+    rows, detector = ModelFolder(model).validation.rows[:200], Detector.load(bundle)
+    with np.load(bundle / "twin.npz") as file:
+        weights = dict(file)
+    bins = [
+        np.searchsorted(edges, cells, "right")
+        for edges, cells in zip(detector.manifest.encoder.edges, rows.T, strict=True)
+    ]
+    codes = np.rint(32 * np.take_along_axis(weights["values"], np.array(bins), 1)).astype(int).T
+    assert detector.infer(rows)[0].tolist() == [integer_margin(weights, row) for row in codes]

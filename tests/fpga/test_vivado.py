@@ -1,19 +1,18 @@
 """The build scripts under tclsh, with stand-ins for AMD's commands; and the readers of their reports."""
 
-import json
 import os
 import subprocess
 
 import pytest
 
+from edge_ids.report.fit import Routed
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.manifest import read_manifest
-from edge_ids.targets.fpga import reports
-from edge_ids.targets.fpga.synth import synthesize
 from edge_ids.targets.fpga.tools import Tool
-from tests.fpga.making import PROFILE, STAND_INS
+from edge_ids.targets.fpga.vendor import xilinx_reports as reports
+from tests.fpga.making import STAND_INS, fit_of, synthesize
 
-TCLSH = Tool("tclsh", ("tclsh",), "").find()
+TCLSH = Tool("tclsh", ("tclsh",), "", "").find()
 
 
 @pytest.fixture
@@ -34,8 +33,7 @@ def calls(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("core", ["verilog", "hls"])
 def test_build_reads_the_reports_into_the_fit(model, bundle, core, calls, tmp_path):
-    synthesize(model, PROFILE, tmp_path / "built", build=True, core=core)
-    fit, before = (json.loads((folder / "fit.json").read_bytes()) for folder in (tmp_path / "built", bundle))
+    fit, before = synthesize(model, tmp_path / "built", build=True, core=core), fit_of(bundle)
     assert [fit[key] for key in ("basis", "core", "lut", "ff", "dsp", "bram36")] == [
         "vivado",
         core,
@@ -45,7 +43,7 @@ def test_build_reads_the_reports_into_the_fit(model, bundle, core, calls, tmp_pa
         12.5,
     ]
     assert fit["vivado"] == {"setup_slack_ns": 1.25, "hold_slack_ns": 0.033, "power_w": 1.555}
-    assert fit["before_build"]["lut"] == before["lut"]
+    assert fit["before_build"]["lut"] == (before["lut"] if core == "verilog" else None)
     cycles = [fit[key] for key in ("cycles_basis", "cycles_per_row", "latency_cycles")]
     assert cycles == (
         ["vivado", 25, 77]
@@ -62,14 +60,19 @@ def test_build_reads_the_reports_into_the_fit(model, bundle, core, calls, tmp_pa
     assert ("that core's alone" in fit["counted"]) == (core == "hls")
 
 
-def test_failed_timing_fails_the_build_and_leaves_no_bitstream(
+def test_failed_timing_fails_the_build_and_leaves_its_logs_but_no_bitstream(
     model, bundle_copy, calls, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("AMD_SLACK", "-0.3")
     with pytest.raises(EdgeIdsError, match=r"fails timing at 100 MHz, with a slack of -0\.3 ns"):
-        synthesize(model, PROFILE, tmp_path / "built", build=True)
+        synthesize(model, tmp_path / "built", build=True)
     assert subprocess.run([bundle_copy / "build.sh"], capture_output=True).returncode == 1
     assert not (tmp_path / "built").exists() and not list(bundle_copy.rglob("edge_ids.bit"))
+    (kept,) = tmp_path.glob("built-failed-*")
+    assert "fails timing" in (kept / "build.log").read_text()
+    assert (kept / "overlay/timing.rpt").exists() and (
+        kept / "vivado_prj/system.runs/impl_1/runme.log"
+    ).exists()
 
 
 def test_the_bundles_own_script_builds_it_and_leaves_it_whole(bundle_copy, calls):
@@ -118,7 +121,7 @@ def test_the_stand_ins_notice_a_fault_in_a_script(bundle_copy, calls, name, righ
 def test_a_missing_vivado_is_reported_before_any_work(model, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(EdgeIdsError, match="--build needs Vivado, which is not here"):
-        synthesize(model, PROFILE, tmp_path / "built", build=True)
+        synthesize(model, tmp_path / "built", build=True)
     assert not list(tmp_path.iterdir())
 
 
@@ -131,20 +134,15 @@ def changed(name, tmp_path, *replacements):
 
 
 def test_the_readers_take_the_reports_other_forms(tmp_path):
-    failed = changed(
-        "timing.rpt",
-        tmp_path,
-        (" 1.250", "-0.842"),
-        ("All user specified timing constraints are met", "Timing constraints are not met"),
-    )
-    assert reports.read_timing(failed) == {"setup_slack_ns": -0.842, "hold_slack_ns": 0.033, "met": False}
+    failed = changed("timing.rpt", tmp_path, (" 1.250", "-0.842"))
+    assert reports.read_routed(failed, STAND_INS / "power.rpt") == Routed(-0.842, 0.033, 1.555)
     older = changed("utilization.rpt", tmp_path, ("          0 |", ""), ("Slice LUTs ", "Slice LUTs*"))
     assert reports.read_utilization(older)["lut"] == 11111
-    assert reports.read_hls_cycles(changed("csynth.xml", tmp_path, ("77", "undef"))) == (None, 25)
+    assert reports.read_hls_cycles(changed("csynth.xml", tmp_path, ("77", "undef"))) is None
 
 
 @pytest.mark.parametrize(
-    "read", [reports.read_timing, reports.read_utilization, reports.read_power_w, reports.read_hls_cycles]
+    "read", [lambda path: reports.read_routed(path, path), reports.read_utilization, reports.read_hls_cycles]
 )
 def test_an_unreadable_report_is_named(read, tmp_path):
     (tmp_path / "cut.rpt").write_text("Copyright")

@@ -11,7 +11,7 @@ import pytest
 from edge_ids.cli import demo
 from edge_ids.cli.main import cli
 from edge_ids.frontends.framework import keras
-from edge_ids.targets.fpga import tuning
+from edge_ids.targets.fpga.unrolled import tuning
 from edge_ids.targets.fpga.tools import YOSYS
 from edge_ids.traffic.benign import household
 from edge_ids.traffic.corpus import write_story

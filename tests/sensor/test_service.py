@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from edge_ids.runtime.publish import files_in
+from edge_ids.runtime.sealing import files_in
 from tests.sensor.namespaces import INTERFACE, VICTIM, Running
 
 
@@ -83,7 +83,7 @@ done
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 def test_the_installer_opens_the_bundles_own_files_to_the_service_alone(installed):
-    own = files_in(installed)
+    own = [name for name in files_in(installed) if name != "sample.npz"]
     (installed / "office.pcap").write_text("the user's")
     subprocess.run(["chmod", "-R", "go=", installed], check=True)
     script = ["unshare", "--mount", "sh", "-ec", INSTALL_AND_READ]

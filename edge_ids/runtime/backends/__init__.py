@@ -21,7 +21,7 @@ def _litert(folder: Path, manifest: "Manifest") -> "Backend":
 
 
 def _pynq(folder: Path, manifest: "Manifest") -> "Backend":
-    from edge_ids.runtime.pynq import open_backend
+    from edge_ids.runtime.backends.pynq import open_backend
 
     return open_backend(folder, manifest)
 

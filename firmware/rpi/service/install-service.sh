@@ -49,10 +49,11 @@ id edge-ids > /dev/null 2>&1 ||
     $sudo useradd --no-log-init --system --user-group --no-create-home --shell /usr/sbin/nologin edge-ids
 
 # The service's group may read the environment, and the files whose hashes it checks. Nobody else gains
-# anything, and files that the user added are left alone.
+# anything. sample.npz, which can hold the user's rows, and files that the user added are left alone.
 cd "$bundle"
 needed='import json, pathlib
 names = [*json.load(open("manifest.json"))["files"], "manifest.json", "calibration.json"]
+names.remove("sample.npz")
 paths = {part for path in map(pathlib.Path, names) if path.exists() for part in (path, *path.parents)}
 print(*paths, sep="\0", end="")'
 .venv/bin/python -c "$needed" | $sudo xargs -0 sh -c 'chgrp edge-ids -- "$@" && chmod g=rX -- "$@"' sh

@@ -20,8 +20,8 @@ set catalog {
             !S_AXI_LITE M_AXI_MM2S M_AXI_S2MM M_AXIS_MM2S !S_AXIS_S2MM}
     }
     xilinx.com:ip:axi_gpio:2.0 {
-        properties {C_ALL_OUTPUTS C_GPIO_WIDTH}
-        pins {!s_axi_aclk !s_axi_aresetn !S_AXI gpio_io_o}
+        properties {C_ALL_OUTPUTS C_GPIO_WIDTH C_IS_DUAL C_ALL_INPUTS_2 C_GPIO2_WIDTH}
+        pins {!s_axi_aclk !s_axi_aresetn !S_AXI gpio_io_o !gpio2_io_i}
     }
     xilinx.com:ip:axi_interconnect:2.1 {properties {NUM_SI NUM_MI} pins {!ACLK !ARESETN}}
     xilinx.com:ip:proc_sys_reset:5.0 {
@@ -119,7 +119,10 @@ command make_wrapper args {
     make $::project.gen/sources_1/bd/system/hdl/system_wrapper.v wrapper
     return $::project.gen/sources_1/bd/system/hdl/system_wrapper.v
 }
-command launch_runs args {make $::project.runs/impl_1/system_wrapper.bit bitstream}
+command launch_runs args {
+    make $::project.runs/impl_1/runme.log log
+    make $::project.runs/impl_1/system_wrapper.bit bitstream
+}
 command get_property {name object} {dict get [list PROGRESS 100% SLACK $::slack] $name}
 command report_utilization {flag path} {file copy $::here/utilization.rpt $path}
 command report_power {flag path} {file copy $::here/power.rpt $path}

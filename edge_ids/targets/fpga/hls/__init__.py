@@ -1,0 +1,1 @@
+"""hls4ml projects: writing them, choosing their precision, and estimating their size."""

@@ -1,0 +1,1 @@
+"""Running a design on this machine."""

@@ -1,0 +1,1 @@
+"""A compact model as a fixed-point twin, with one adder for each digit of a weight."""
