@@ -12,7 +12,7 @@ from edge_ids.data.loading import read_features
 from edge_ids.data.options import Data, ReadOptions
 from edge_ids.data.selection import Survey
 from edge_ids.data.sources import find_sources
-from edge_ids.data.tables import Categories, read_table, tables_of
+from edge_ids.data.tables import read_rows, tables_of
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,8 @@ class ImportedTable:
 
 def load_for_import(data: Data, options: ReadOptions, features: Sequence[str] = ()) -> ImportedTable:
     """`features` in that order, or else every column but the labels and `options.drop`."""
-    tables = tables_of(find_sources(data), options.encoding)
+    sources = find_sources(data)
+    tables = tables_of(sources, options.encoding)
     survey, labeller = Survey(tables[0]), Labeller(options)
     unused = {*labeller.positions(tables[0]), *survey.find(options.drop)}
     positions = survey.find(features) or [p for p in range(len(survey.header)) if p not in unused]
@@ -45,7 +46,7 @@ def load_for_import(data: Data, options: ReadOptions, features: Sequence[str] = 
     reasons = (survey.reason_to_leave_out(p) or reading.leaks.get(n) for n, p in enumerate(holds_text))
 
     def all_rows() -> Iterator[np.ndarray]:
-        return (block.rows for table in tables for block in read_table(table, found.columns, Categories()))
+        return (block.rows for block in read_rows(sources, found.columns, options.encoding))
 
     has_more = len(found) != found.origin.rows_read and not any(table.is_pipe for table in tables)
     return ImportedTable(

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -51,10 +51,7 @@ class Labeller:
     `trained` is what the model that will score the rows was trained on.
     """
 
-    def __init__(self, options: Any, trained: Any = None) -> None:
-        if not isinstance(options, ReadOptions):
-            options, trained = ReadOptions(options, trained), None
-        self.options = options
+    def __init__(self, options: ReadOptions, trained: DataOrigin | None = None) -> None:
         self._column, self._benign, self._trained = options.label, options.benign, trained or DataOrigin()
         self.attacks, self.families, self.spellings = [BENIGN], [BENIGN], [BENIGN]  # by kind
         self._kinds: dict[str, int] = {}

@@ -35,13 +35,8 @@ class Reading:
     leaks: dict[int, str]  # the features that their content speaks against, by index, and why
 
 
-def load_tables(data: Data, options: Data, /, *more: Data, **given: Data) -> Labelled:
+def load_tables(data: Data, options: ReadOptions, taught: Sequence[Column] = ()) -> Labelled:
     """The features are a teacher's columns, `taught`, or else all that do not leak the label."""
-    if isinstance(options, str):
-        from edge_ids.data.former import load
-
-        return load(data, options, more[0] if more else None, **given)
-    taught = more[0] if more else ()
     return load_opened(tables_of(find_sources(data), options.encoding), options, taught)
 
 

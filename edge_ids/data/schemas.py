@@ -76,13 +76,3 @@ class Schema:
 
 def _tidy(label: str) -> str:
     return printable(" ".join(label.split()))
-
-
-def recognise(header: Sequence[str]) -> Schema:
-    from dataclasses import replace
-
-    from edge_ids.data import leaks, public_sets
-
-    schema = public_sets.recognise(header)
-    named = {name: why for name in header if (why := leaks.reason_by_name(name))}
-    return replace(schema, left_out={**named, **schema.left_out})

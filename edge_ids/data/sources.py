@@ -132,6 +132,3 @@ def _piped(name: str, file: Any) -> Source:
     shutil.copyfileobj(pipe, spool)
     spool.flush()
     return Source(name, Path(spool.name), is_capture=is_capture(Path(spool.name)), spool=spool)
-
-
-table_files = find_sources

@@ -15,6 +15,7 @@ from edge_ids.data.block import Block, Table
 from edge_ids.data.frame_table import FrameTable
 from edge_ids.data.labels import UNLABELLED, Labeller
 from edge_ids.data.layouts import NotATableError
+from edge_ids.data.options import Data
 from edge_ids.data.rows import Rows
 from edge_ids.data.sources import Source, find_sources, has_table_name, listed, report_skipped
 from edge_ids.data.streams import PARQUET_MAGIC, ZIP_MAGIC, Opener
@@ -129,9 +130,11 @@ def read_table(
     return blocks()
 
 
-def read_rows(paths: Iterable[Path], columns: Sequence[Column], labeller: None = None) -> Iterator[Rows]:
-    for table in open_tables(find_sources(paths)):
-        yield from read_table(table, columns, Categories())
+def read_rows(data: Data, columns: Sequence[Column], encoding: str | None = None) -> Iterator[Rows]:
+    """These columns of all the tables, without labels."""
+    categories = Categories()
+    for table in tables_of(find_sources(data), encoding):
+        yield from read_table(table, columns, categories)
 
 
 def _one_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
@@ -141,9 +144,3 @@ def _one_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
         while (block := coming.result()) is not None:
             coming = reader.submit(next, blocks, None)
             yield block
-
-
-def open_table(source: Source) -> Table:
-    table = tables_of([source])[0]
-    vars(table)["path"] = source.path
-    return table

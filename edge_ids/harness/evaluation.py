@@ -31,9 +31,3 @@ def evaluate(detector: Detector, blocks: Iterable[Rows]) -> dict[str, Any]:
         raise EdgeIdsError("the data has a header and no labelled rows")
     truth, predicted, scores = map(np.concatenate, zip(*parts, strict=True))
     return quality_of(detector.manifest, truth, predicted, scores)
-
-
-def are_captures(paths: Any) -> bool:
-    from edge_ids.data.sources import find_sources
-
-    return any(source.is_capture for source in find_sources(paths))

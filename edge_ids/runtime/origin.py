@@ -1,8 +1,7 @@
 """What a model was trained on, as its manifest records it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -17,16 +16,3 @@ class DataOrigin:
     benign: str | None = None  # the benign label, where the user named it
     attack_labels: tuple[str, ...] | None = None  # None where they were not recorded
     generated_attacks: bool = False
-
-    def keys(self) -> list[str]:
-        return [f.name for f in fields(self)]
-
-    def __getitem__(self, key: str) -> Any:
-        return getattr(self, key)
-
-    @classmethod
-    def from_json(cls, content: Mapping[str, Any]) -> "DataOrigin":
-        """The inverse of `dataclasses.asdict`. Other keys are ignored, and absent ones take their default."""
-        known = {f.name: content[f.name] for f in fields(cls) if f.name in content}
-        values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in known.items()}
-        return cls(**values)

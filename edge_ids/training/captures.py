@@ -31,13 +31,7 @@ _UPTIME_CHECKS = 0.04  # of benign scenes
 log = logging.getLogger(__name__)
 
 
-def load_split(data: Data, options: Data, *more: Data) -> tuple[Labelled, Labelled]:
-    if isinstance(options, str):
-        return _split(data, ReadOptions(None, more[2], None, options, seed=more[0], window_frames=more[1]))
-    return _split(data, options, *more)
-
-
-def _split(data: Data, options: ReadOptions, taught: Sequence[Column] = ()) -> tuple[Labelled, Labelled]:
+def load_split(data: Data, options: ReadOptions, taught: Sequence[Column] = ()) -> tuple[Labelled, Labelled]:
     """Training and validation rows. No frame is on both sides, mixtures included."""
     window_frames, labeller = options.window_frames, Labeller(options)
     Windower(window_frames)  # refuses a wrong size before any reading
