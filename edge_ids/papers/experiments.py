@@ -49,8 +49,7 @@ def run_paper(paper: Paper, paths: Sequence[Path], epochs: int | None, seed: int
             for experiment in paper.experiments:
                 if experiment.data_set == data_set:
                     log.info("%s, %s: %s", data_set, protocol, experiment.name)
-                    settings = Settings(experiment.model, epochs=epochs, seed=seed)
-                    for record in _run(paper, experiment, data, settings):
+                    for record in _run(paper, experiment, data, epochs, seed):
                         yield {
                             "data_set": data_set,
                             "protocol": protocol,
@@ -76,10 +75,10 @@ def _tables_by_data_set(paper: Paper, paths: Sequence[Path]) -> dict[str, list[T
 
 
 def _run(
-    paper: Paper, experiment: Experiment, data: Labelled, settings: Settings
+    paper: Paper, experiment: Experiment, data: Labelled, epochs: int | None, seed: int
 ) -> Iterator[dict[str, Any]]:
     # Both papers split rows at random, with no regard for repeats.
-    order = np.random.default_rng(settings.seed).permutation(len(data))
+    order = np.random.default_rng(seed).permutation(len(data))
     first = len(data) // 2 if SECOND_SUBSET in experiment.printed else len(data)
     training, held_out, second = (
         data.select(np.sort(part)) for part in np.split(order, [first * 4 // 5, first])
@@ -87,14 +86,16 @@ def _run(
     if paper.interpolates:
         training = interpolate_missing(training)
     if experiment.smote:
-        training = smote(training, settings.seed)
-    fitted = None if experiment.model in BASELINES else fit_network(training, held_out, settings)
+        training = smote(training, seed)
+    fitted = None
+    if experiment.model not in BASELINES:
+        fitted = fit_network(training, held_out, Settings(experiment.model, epochs=epochs, seed=seed))
     for part_name in experiment.printed:
         part = held_out if part_name == HELD_OUT else second
         if fitted:
             scores = to_scores(CompiledNetwork(fitted.network)(fitted.encoder.encode(part.rows))[:, 0])
         else:
-            scores = run_baseline(experiment.model, training, part.rows, settings.seed)[1]
+            scores = run_baseline(experiment.model, training, part.rows, seed)[1]
         figures = quality(part.labels, (scores > 0.5).astype(int), scores, part.classes)
         figures["loss"] = float(log_loss(part.labels, scores, labels=[0, 1]))
         for name in ("precision", "recall", "f1"):

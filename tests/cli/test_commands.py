@@ -14,7 +14,8 @@ from tests.support import detect, flows, refusal, run
 
 
 def test_help_imports_nothing_heavy():
-    script = "from edge_ids.cli.main import *; cli(['--help'], standalone_mode=False); print(*sys.modules)"
+    script = "import sys; from edge_ids.cli.main import cli; "
+    script += "cli(['--help'], standalone_mode=False); print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout.split()
