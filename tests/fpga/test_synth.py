@@ -11,12 +11,12 @@ import pytest
 from click.testing import CliRunner
 
 from edge_ids import Detector
-from edge_ids.assets import SHIPPED_DETECTOR
 from edge_ids.cli.main import cli
 from edge_ids.data.opening import open_rows
 from edge_ids.model.folder import ModelFolder
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.manifest import read_manifest, write_manifest
+from edge_ids.runtime.places import SHIPPED_DETECTOR
 from edge_ids.targets.fpga.hls.project import compile_simulation, hls_backend
 from edge_ids.targets.fpga.sim.process import Simulation
 from edge_ids.targets.fpga.sim.verilator import VerilatedAccelerator, beats_of, compile_accelerator
