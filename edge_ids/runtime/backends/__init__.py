@@ -11,7 +11,8 @@ if TYPE_CHECKING:
 
 
 def has_pynq() -> bool:
-    return importlib.util.find_spec("pynq") is not None
+    # A plain folder of that name, such as one for bundles, has no origin.
+    return getattr(importlib.util.find_spec("pynq"), "origin", None) is not None
 
 
 def _litert(folder: Path, manifest: "Manifest") -> "Backend":

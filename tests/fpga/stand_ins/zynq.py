@@ -12,7 +12,7 @@ import pynq
 from fabric import HALTED, IDLE, Fabric
 from pynq.pl_server import embedded_device, global_state
 
-from edge_ids.cli.main import main
+from edge_ids.cli.device.main import main
 
 DMA, GPIO, SYSTEM_CONTROL = 0x40400000, 0x41200000, 0xF8000000  # the first two as in system.hwh
 IO_PLL, FABRIC_CLOCK = 0x108 // 4, 0x170 // 4

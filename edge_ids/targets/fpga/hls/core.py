@@ -7,7 +7,7 @@ import shlex
 import shutil
 import tempfile
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +32,13 @@ from edge_ids.targets.fpga.figures import Comparison, first_fit, with_check, wit
 from edge_ids.targets.fpga.hls.estimate import choose_reuse
 from edge_ids.targets.fpga.hls.layers import LayerWriter
 from edge_ids.targets.fpga.hls.network import Network, UnsupportedLayerError
-from edge_ids.targets.fpga.hls.precision import Precision, measure_peaks, narrowest_first, rounded_logits
+from edge_ids.targets.fpga.hls.precision import (
+    WIDEST,
+    Precision,
+    measure_peaks,
+    narrowest_first,
+    rounded_logits,
+)
 from edge_ids.targets.fpga.hls.project import hls_backend, write_project, write_test_data
 from edge_ids.targets.fpga.shell import Shell
 from edge_ids.targets.fpga.tools import COMPILER
@@ -148,7 +154,7 @@ def _write_narrowest(job: Job, board: Board, encoder: Encoder) -> _Project:
                 return False
         return True
 
-    for precision in islice(narrowest_first(passes), _MOST_COMPILES):
+    for precision in chain(islice(narrowest_first(passes), _MOST_COMPILES - 1), [WIDEST]):
         scales, zeros = tuple(grid.scale.tolist()), tuple(grid.zero.tolist())
         settings = _Settings(precision, tuple(peaks.values()), scales, zeros, {}, board.part, board.clock_mhz)
         network, shell = _design(output, manifest, settings)

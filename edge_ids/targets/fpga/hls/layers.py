@@ -12,7 +12,6 @@ from edge_ids.runtime.fixed_point import Format
 from edge_ids.targets.fpga.hls.network import LayerNotes, Network, UnsupportedLayerError, hls_type, sum_format
 from edge_ids.targets.fpga.hls.precision import HEADROOM, WIDEST, Peaks, Precision
 
-_TABLE_TYPE = "fixed<18,2,RND,SAT>"
 _PLAIN_ACTIVATIONS = ("tanh", "sigmoid", "relu")
 _GELU_STEEPNESS = 1.702
 
@@ -21,6 +20,13 @@ class _Stream(NamedTuple):
     layer: str
     shape: Shape
     format: Format
+
+
+def _table_type(bits: int, whole_bits: int, *, signed: bool = False) -> Any:
+    """hls4ml takes a table's type as an attribute, and ignores it among a layer's precisions."""
+    from hls4ml.model.types import FixedPrecisionType
+
+    return FixedPrecisionType(bits, whole_bits, signed, "RND", "SAT")
 
 
 class LayerWriter:
@@ -177,7 +183,7 @@ class LayerWriter:
         kind: str = "Activation",
         **attributes: Any,
     ) -> _Stream:
-        types = {"table": _TABLE_TYPE, "param": "fixed<18,4,RND,SAT>"}
+        types = {"param": "fixed<18,4,RND,SAT>"}
         return self._add(
             kind,
             [source],
@@ -186,6 +192,7 @@ class LayerWriter:
             types,
             activation=name,
             table_size=self._precision.table_size,
+            table_t=_table_type(18, 2, signed=True),
             **attributes,
         )
 
@@ -274,8 +281,6 @@ class LayerWriter:
         return self._activated(source, node.kind)
 
     def _softmax(self, source: _Stream) -> _Stream:
-        from hls4ml.model.types import FixedPrecisionType
-
         # The tables are indexed by these types' bits. Left to itself, hls4ml spreads them far too wide.
         sum_bits = source.shape[-1].bit_length()
         sizes = {
@@ -284,7 +289,7 @@ class LayerWriter:
             "exp_table_t": (18, 1),
             "inv_table_t": (18, 1),
         }
-        tables = {name: FixedPrecisionType(*size, False, "RND", "SAT") for name, size in sizes.items()}
+        tables = {name: _table_type(*size) for name, size in sizes.items()}
         types = {"accum": f"ufixed<{17 + sum_bits},{sum_bits}>"}
         return self._add(
             "Softmax",
@@ -333,11 +338,12 @@ class LayerWriter:
         exact = max(source.format.fraction, self._result.fraction) + finest
         # The gates' values share the type of the sums, so it must hold 1.
         sums = sum_format(widest, node.weights, np.abs(node.bias) + 1, exact)
-        types |= {"accum": hls_type(sums), "recurrent_bias": "fixed<2,1>", "table": _TABLE_TYPE}
+        types |= {"accum": hls_type(sums), "recurrent_bias": "fixed<2,1>"}
         activations = {
             "activation": node.activation,
             "recurrent_activation": node.gate_activation,
             "table_size": self._precision.table_size,
+            "table_t": _table_type(18, 2, signed=True),
         }
         sizes = {
             "n_timesteps": steps,

@@ -50,12 +50,11 @@ WIDEST = Precision(WIDEST_WEIGHT, 24)
 
 
 def narrowest_first(passes: Callable[[Precision], bool]) -> Iterator[Precision]:
-    """For each width of weights, the narrowest data that passes; and last the widest of all."""
+    """For each width of weights, the narrowest data that passes."""
     for weight_bits in range(8, WIDEST_WEIGHT, 2):
         options = [Precision(weight_bits, weight_bits + more) for more in (2, 4, 6, 8)]
         if passes(options[-1]):
             yield next(filter(passes, options))
-    yield WIDEST
 
 
 def measure_peaks(output: Node, inputs: np.ndarray) -> Peaks:
