@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.models import ROOT
 from edge_ids.model.cache import cached
 from edge_ids.remote.emulator import EmulatedPi
-from edge_ids.targets.profile import load_profile
+from edge_ids.targets.profile import all_profiles
 
 QEMU = "qemu-execve-aarch64"  # conda-forge's build, which loads plugins
 
@@ -29,7 +29,7 @@ def count_instructions(jobs):
         subprocess.run([*pip, "--platform=manylinux_2_28_aarch64", "--target", folder, peer], check=True)
 
     tools = cached("a72-tools", [source, peer], build)
-    pi = EmulatedPi(load_profile("rpi4", "export"), qemu=[qemu, "-plugin", str(tools / "count.so")])
+    pi = EmulatedPi(all_profiles()["rpi4"], qemu=[qemu, "-plugin", str(tools / "count.so")])
     paths = [str(ROOT), str(tools)]
     start = f"import sys; sys.path += {paths}; import benchmarks.routes as r; r.run_jobs(sys.argv[1])"
     answer = pi.python("-c", start, json.dumps(jobs))

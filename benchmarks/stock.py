@@ -4,10 +4,10 @@ import contextlib
 import io
 from pathlib import Path
 
+from edge_ids.frontends.framework import keras, native_output_hidden, tf
+from edge_ids.frontends.keras_backend import load_network
 from edge_ids.model.cache import cached
 from edge_ids.model.folder import ModelFolder
-from edge_ids.frontends.framework import keras, native_output_hidden, tf
-from edge_ids.model.reference import load_network
 from edge_ids.runtime.encoder import BinEncoder
 
 # A large batch is also offered in pieces of 32, which stay in cache.

@@ -5,13 +5,12 @@ import pandas as pd
 import polars as pl
 import pytest
 from click.testing import CliRunner
+from edge_ids.targets.export import export
 
 from edge_ids import Detector
-from edge_ids.assets import SHIPPED_DETECTOR
 from edge_ids.cli.main import cli
 from edge_ids.model.folder import ModelFolder
-from edge_ids.targets.export import export
-from edge_ids.targets.profile import load_profile
+from edge_ids.runtime.places import SHIPPED_DETECTOR
 
 MODEL = ModelFolder(SHIPPED_DETECTOR)
 each_count = pytest.mark.parametrize("count", [1, 2, 7, 64, 256, 1000, 100_000])

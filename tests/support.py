@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from edge_ids.cli.main import cli
-from edge_ids.runtime.publish import files_in
+from edge_ids.runtime.sealing import files_in
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"

@@ -99,9 +99,8 @@ def merge_reports(reports: Sequence[Place], *, out: Place = BUILD / "merged-repo
         try:
             _write(draft, results)
         except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
-            raise EdgeIdsError(
-                f"an entry in {', '.join(str(Path(r)) for r in reports)} is not as `bench` wrote it ({error!r})"
-            ) from None
+            names = ", ".join(str(Path(report)) for report in reports)
+            raise EdgeIdsError(f"an entry in {names} is not as `bench` wrote it ({error!r})") from None
     return Report(Path(out), tuple(results))
 
 
@@ -122,7 +121,8 @@ def _choose(model: Path | None, named: list[Path]) -> tuple[Path | None, list[Pa
     for folder, other in folders.items():
         if other.model_digest != manifest.model_digest:
             raise EdgeIdsError(
-                f"{folder} and {first} come from different models. Bench them apart, then merge with `edge-ids report`"
+                f"{folder} and {first} come from different models. Bench them apart, then merge "
+                "with `edge-ids report`"
             )
     candidates = filter(Path.exists, [*folders, *([] if model else [BUILD / "model", SHIPPED_DETECTOR])])
     reference = next(

@@ -108,7 +108,7 @@ def import_model(
     benign: str | None = None,
     encoding: str | None = None,
 ) -> Model:
-    """Make a model folder from a Keras file and the data that it was trained on, as `edge-ids import` does."""
+    """Make a model folder from a Keras file and its training data, as `edge-ids import` does."""
     if scaling not in ("none", "minmax", "standard") and not Path(scaling).is_file():
         raise UsageError(f"the scaling {str(scaling)!r} is not none, minmax, standard or a file")
     if text not in (None, "label", "one-hot", "get-dummies") or not 0 < threshold < 1:

@@ -25,7 +25,8 @@ def row_width(output: Node) -> int:
 def output_count(output: Node) -> int:
     if len(output.shape) > 1 and min(output.shape) > 1:
         raise EdgeIdsError(
-            f"the model gives {list(output.shape)} values for a row; it must give one score, or one for each class"
+            f"the model gives {list(output.shape)} values for a row; it must give one score, "
+            "or one for each class"
         )
     return max(output.shape)
 

@@ -26,7 +26,8 @@ def read_network(network: Any) -> Node:
     shape = tuple(network.inputs[0].shape[1:])
     if len(shape) not in (1, 2) or not all(shape):
         raise EdgeIdsError(
-            f"the model takes inputs {['n', *shape]}; it must take [n, F], [n, F, 1] or [n, 1, F] with a fixed F"
+            f"the model takes inputs {['n', *shape]}; it must take [n, F], [n, F, 1] "
+            "or [n, 1, F] with a fixed F"
         )
     return _read_model(network, [graph.Input("input", [], shape)], ())
 

@@ -56,7 +56,7 @@ def import_file(file: Path, data: Data, options: ReadOptions, stated: Preparatio
         training=Training(IMPORTED, rows.origin, imported_from=file.name, scaling=Path(stated.scaling).name),
         details=details,
     )
-    # The model has seen all of these rows. They are split so that no conversion is checked on rows that it was tuned on.
+    # The model has seen all of these rows. The split keeps a conversion's check apart from its tuning.
     return save_model(folder, network, graph, manifest, *split(rows, seed=0))
 
 

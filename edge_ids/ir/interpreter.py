@@ -39,7 +39,8 @@ def _run_ops(
 
 
 def _run_loop(op: Op, steps: np.ndarray, grids: dict[Tensor, Grid], observe: Observer | None) -> np.ndarray:
-    assert (loop := op.loop)
+    loop = op.loop
+    assert loop
     states = {
         t: np.full((len(steps), *t.shape), grids[t].zero if grids else 0, steps.dtype) for t in loop.states
     }

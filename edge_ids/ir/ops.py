@@ -51,7 +51,7 @@ KINDS = {
 
 @dataclass(frozen=True)
 class Function:
-    """`formula(x, alpha)` is written with NumPy's ufuncs, so a writer with no operator for it can trace it."""
+    """`formula(x, alpha)` is written with NumPy's ufuncs, so a writer that lacks it can trace it."""
 
     formula: Callable[[Any, float], Any]
     tflite: str | None = None  # the builtin operator

@@ -51,7 +51,8 @@ class _Unrolling:
         return [self._add(Op("slice", [whole], whole, start=n), shape=(width,)) for n in starts]
 
     def _unroll(self, op: Op) -> None:
-        assert (loop := op.loop)
+        loop = op.loop
+        assert loop
         states: dict[Tensor, Tensor | None] = dict.fromkeys(loop.states)  # None stands for zeros
         results = []
         for step in self._split(op.inputs[0])[:: -1 if loop.reads_backwards else 1]:

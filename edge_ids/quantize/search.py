@@ -144,7 +144,7 @@ class _Search:
         rounded = grids.whole(program.input).values(codes.reshape(-1, *program.input.shape))
         alone = compare(self._classes[: len(rows)], self._read(run(program, rounded.astype(np.float32)))[1])
         if GATE.misses(alone):
-            return f"the inputs, which have heavy tails: rounding them alone flips {1 - alone.share:.1%} of verdicts"
+            return f"the inputs, where rounding alone flips {1 - alone.share:.1%} of verdicts"
         ends = list({op.output.layer: op.output for op in program.ops}.values())
         exact, found = observed(program, inputs, ends), observed(trial.model.program, codes, ends)
         errors = [0.0]
@@ -164,7 +164,7 @@ def _closest(trials: Iterable[_Trial]) -> _Trial:
 
 
 def refits(op: Op, exact: np.ndarray, rounded: np.ndarray, sample_weights: np.ndarray) -> Iterator[Op]:
-    """Dense ops that make of the `rounded` inputs what `op` makes of the `exact` ones, by ridge regression."""
+    """By ridge regression, ops that make of the `rounded` inputs what `op` makes of the `exact` ones."""
     assert op.weights is not None and op.bias is not None
     shares, drift = sample_weights / sample_weights.sum(), (exact - rounded) @ op.weights.T
     centred = (rounded - shares @ rounded) * np.sqrt(shares)[:, None]

@@ -98,8 +98,8 @@ def notes(results: Sequence[Result]) -> list[str]:
             found.append(f"{rows}, so there is no accuracy. To get it: edge-ids bench --data LABELLED.csv")
         elif result.data in (VALIDATION_ROWS, TRAINING_ROWS):
             found.append(
-                f"The model was measured on its own {'validation' if result.data == VALIDATION_ROWS else 'training'} "
-                "rows. For accuracy on others: edge-ids bench --data LABELLED.csv"
+                f"The model was measured on {result.data}. For accuracy on new rows: "
+                "edge-ids bench --data LABELLED.csv"
             )
         elif result.is_reference and calibrated_fpr is not None and quality["fpr"] is not None:
             found.append(
@@ -119,8 +119,8 @@ def notes(results: Sequence[Result]) -> list[str]:
             found.append(f"{name} {result.agreement_counts}.")
         if (usual := thresholds.get(result.model.digest, result.model.threshold)) != result.model.threshold:
             found.append(
-                f"{name} has a threshold of {result.model.threshold:.3g} and the reference one of {usual:.3g}, "
-                "which lowers their agreement. Calibrate both, or build the bundle again."
+                f"{name} has a threshold of {result.model.threshold:.3g} and the reference one of "
+                f"{usual:.3g}, which lowers their agreement. Calibrate both alike."
             )
         if result.throttled:
             found.append(f"{name} was throttled: check its power supply and cooling, and measure again.")

@@ -69,7 +69,8 @@ def build_bundle(
         fit = read_fit(draft, manifest)
     misses = target.gate.misses(agreement)
     summary += [
-        f"On {agreement.rows:,} {model.rows_name} it agrees with the reference on {agreement.share:.2%}: it {agreement}.",
+        f"On {agreement.rows:,} {model.rows_name} it agrees with the reference on "
+        f"{agreement.share:.2%}: it {agreement}.",
         *(f"As you accepted, it misses the gate: it {miss}." for miss in misses),
         f"Wrote {out} ({manifest.precision})",
     ]

@@ -88,7 +88,8 @@ def _require_skill(auc: float, recall: float, fpr: float, benign: int, attacks: 
             else "The columns say too little about the label, or it needs more rows or --epochs"
         )
         raise EdgeIdsError(
-            f"the model is no better than chance on {rows}: its AUC is {auc:.1%}, so it was not saved. {cause}"
+            f"the model is no better than chance on {rows}: its AUC is {auc:.1%}, "
+            f"so it was not saved. {cause}"
         )
     if recall <= fpr:
         raise EdgeIdsError(

@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -7,6 +8,7 @@ import pytest
 
 from edge_ids import Detector
 from edge_ids.harness import machine, measure
+from edge_ids.report.results import read_results
 from edge_ids.report.summary import notes, overview
 from tests.support import refusal, run
 
@@ -49,8 +51,8 @@ def test_each_target_has_its_figures_and_basis(report, workshop, flow_model, pi_
         assert min(result[key] for key in ("rows_per_s", "rows_per_s_all_cores", "load_s", "model_bytes")) > 0
     assert results[1]["peak_memory_mb"] < 100 < results[0]["peak_memory_mb"]  # each in a process of its own
     assert results[1]["multiply_adds"] == {
-        "conv": 3 * 6 * 16,
-        "lstm": 16 * 24 + 2 * 24 * 32 + 8 * 8,
+        "conv": 3 * 4 * 16,
+        "lstm": 3 * (24 * 32 + 3 * 8),
         "logits": 8,
     }
     assert [stage["batch_rows"] for stage in results[1]["us_per_row"]] == [1, 256]
@@ -77,10 +79,10 @@ def test_report_merges_runs_and_keeps_users_text_as_text(report, tmp_path):
 
 
 def test_rows_of_several_models_each_name_theirs(report):
-    mine, other = results_in(report)[:2]
-    other["model"].update(digest="abcdef0123", arch="imported")
+    mine, other = read_results(report)[:2]
+    other = replace(other, model=replace(other.model, digest="abcdef0123", arch="imported"))
     assert [row[0] for row in overview([mine, other])[1:]] == [
-        f"compact {mine['model']['digest'][:4]} on cpu (host)",
+        f"compact {mine.model.digest[:4]} on cpu (host)",
         "imported abcd on rpi4 (host)",
     ]
 
@@ -118,19 +120,17 @@ def test_on_a_pi_the_basis_is_device_and_throttling_is_marked(pi_bundle, report,
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     monkeypatch.setattr(machine, "_ROOT", tmp_path)
-    monkeypatch.setattr(measure.os, "environ", {})
-    np.save(tmp_path / "rows.npy", np.ones((4, 6), np.float32))
-    figures = measure.measure(pi_bundle, tmp_path / "rows.npy", emulated=False, profile=False).figures
+    figures, _ = measure.measure(pi_bundle, np.ones((4, 6), np.float32), emulated=False, profile=False)
     assert (figures["basis"], figures["throttled"], figures["condition"]["after"]["temperature_c"]) == (
         "device",
         True,
         81.25,
     )
-    assert (machine.describe_machine()["board"], machine.describe_machine()["governor"]) == (
+    assert (machine.describe_machine().board, machine.describe_machine().governor) == (
         "Raspberry Pi 4 Model B Rev 1.4",
         "ondemand",
     )
-    result = {**results_in(report)[1], **figures, "float32_rows_per_s": 2 * figures["rows_per_s"]}
+    result = replace(read_results(report)[1], **{**figures, "float32_rows_per_s": 2 * figures["rows_per_s"]})
     assert "(throttled)" in overview([result])[1][-1] and any(
         "float32 is 2.0 times" in note for note in notes([result])
     )

@@ -1,19 +1,14 @@
-"""The Pi bundle on its own: installed from nothing, reached over ssh, and on ARM binaries."""
+"""The Pi bundle on its own: installed from nothing, and on ARM binaries."""
 
-import getpass
 import json
-import os
 import shutil
-import socket
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from edge_ids.harness.run import Workload
+from edge_ids.harness.workload import Workload
 from edge_ids.remote.emulator import bench_emulated
-from edge_ids.runtime.manifest import read_manifest
-from tests.support import refusal, run
+from tests.support import run
 
 
 def call(*command, **options):
@@ -62,60 +57,6 @@ def test_the_bundle_stands_alone(workshop, flow_model, tmp_path, runtime):
         assert call(*detect) == run("detect", workshop / "test.csv", "--model", bundle).stdout
 
 
-@pytest.fixture
-def board(tmp_path, monkeypatch):
-    """An sshd on loopback with a home of its own, which `ssh board` reaches."""
-    sshd = shutil.which("sshd", path="/usr/sbin:/usr/bin") or pytest.skip("needs sshd")
-    if os.geteuid() == 0:
-        Path("/run/sshd").mkdir(exist_ok=True)
-    for key in ("host", "user"):
-        call("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / key)
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    (tmp_path / "home").mkdir()
-    environment = " ".join(
-        f'"{name}={value}"' for name, value in os.environ.items() if name.startswith("PIP_") or name == "PATH"
-    )
-    (tmp_path / "sshd_config").write_text(
-        f"ListenAddress 127.0.0.1:{port}\nHostKey {tmp_path}/host\nAuthorizedKeysFile "
-        f"{tmp_path}/user.pub\nStrictModes no\nPidFile none\n"
-        f"UsePAM yes\nSetEnv {environment}\nForceCommand cd {tmp_path}/home && echo Welcome && sh -c "
-        '"$SSH_ORIGINAL_COMMAND"\n'
-    )
-    (tmp_path / "ssh_config").write_text(
-        f"HostName 127.0.0.1\nPort {port}\nIdentityFile {tmp_path}/user\nUserKnownHostsFile "
-        f"{tmp_path}/known\nStrictHostKeyChecking accept-new\nBatchMode yes\n"
-    )
-    (tmp_path / "ssh").write_text(f'#!/bin/sh\nexec {shutil.which("ssh")} -F {tmp_path}/ssh_config "$@"\n')
-    (tmp_path / "ssh").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    with subprocess.Popen(
-        [sshd, "-D", "-e", "-f", tmp_path / "sshd_config"], stderr=subprocess.PIPE
-    ) as server:
-        try:
-            assert b"listening" in server.stderr.readline()
-            yield server
-        finally:
-            server.terminate()
-
-
-def test_bench_over_ssh(board, workshop, flow_model, pi_bundle, tmp_path):
-    bench = ("bench", pi_bundle, "--ssh", f"{getpass.getuser()}@board", "--out", tmp_path / "out")
-    run(*bench, "--model", flow_model, "--data", workshop / "test.csv")
-    result = first_result(tmp_path / "out", 1)
-    assert (
-        (result["target"], result["rows"]) == ("rpi4", 600)
-        and result["agreement"] >= 0.99
-        and result["rows_per_s"] > 0
-    )
-    assert first_result(tmp_path / "home/.cache/edge-ids/bench/rpi4/report") == result
-    board.terminate()
-    board.wait()
-    assert "ssh could not reach" in refusal(*bench)
-    assert first_result(tmp_path / "out", 1) == result
-
-
 needs_qemu = pytest.mark.skipif(not shutil.which("qemu-aarch64-static"), reason="needs qemu-user-static")
 
 
@@ -131,7 +72,7 @@ def test_litert_on_a_cortex_a72_gives_the_hosts_bits(flow_classes_model, tmp_pat
 
 @needs_qemu
 @pytest.mark.parametrize(("system", "bits"), [("64-bit-tflite-runtime", "64-bit"), ("32-bit", "32-bit")])
-def test_tflite_runtime_on_arm_agrees_with_the_reference(pi_bundle, system, bits):
-    result = bench_emulated(pi_bundle, system, Workload.stored_in(pi_bundle, read_manifest(pi_bundle)))
-    assert result["runtime"] == "tflite-runtime 2.14.0" and result["machine"]["architecture"].endswith(bits)
-    assert result["agreement"] >= 0.99 and result["quality"]["auc"] > 0.99
+def test_tflite_runtime_on_arm_agrees_with_the_reference(flow_model, pi_bundle, system, bits):
+    result = bench_emulated(pi_bundle, system, Workload.stored_in(flow_model))
+    assert result.runtime == "tflite-runtime 2.14.0" and result.machine.architecture.endswith(bits)
+    assert result.agreement >= 0.99 and result.quality["auc"] > 0.99

@@ -12,7 +12,7 @@ import pytest
 from edge_ids import Detector
 from edge_ids.frontends.framework import keras
 from edge_ids.report.results import read_results
-from edge_ids.runtime.publish import files_in
+from edge_ids.runtime.sealing import files_in
 from tests.support import ROOT, refusal, run
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="mounting a small file system needs root")

@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from sklearn.preprocessing import LabelEncoder, MinMaxScaler, StandardScaler
 
 from edge_ids import Detector
-from edge_ids.frontends.keras_file import load_keras_file
 from edge_ids.frontends.framework import keras
-from tests.convert.networks import disturbed, networks
+from edge_ids.frontends.keras_file import load_keras_file
 from tests.support import flows, refusal, run
+from tests.targets.networks import disturbed, networks
 
 L = keras.layers
 TABLE = flows(1500, seed=4).drop(columns="id").replace(np.inf, np.nan).dropna()
@@ -51,7 +51,8 @@ def centred(network, inputs):
 
 def imported(tmp_path, data, network, *options, name="model.keras"):
     network.save(tmp_path / name)
-    run("import", tmp_path / name, "--data", data, "--out", tmp_path / "model", *options)
+    result = run("import", tmp_path / name, "--data", data, "--out", tmp_path / "model", *options)
+    assert "rows of its training data" in result.stdout and "validation" not in result.output
     return Detector.load(tmp_path / "model")
 
 
@@ -71,6 +72,7 @@ def test_it_gives_the_originals_verdicts_on_every_target(tmp_path, data, shape, 
     found = imported(tmp_path, data, network, "--scaling", "minmax", "--drop", "proto", name=name).classify(
         TABLE
     )
+    assert np.array_equal(Detector.load(tmp_path / "model", quick=False).classify(TABLE).classes, expected)
     assert np.array_equal(found.classes, expected) and 0.1 < found.verdicts.mean() < 0.9
     run("export", "--model", tmp_path / "model", "--target", "onnx", "--out", tmp_path / "onnx")
     assert np.array_equal(Detector.load(tmp_path / "onnx").classify(TABLE).classes, expected)
@@ -269,9 +271,10 @@ def test_a_model_that_int8_cannot_hold_gets_no_bundle_and_advice(tmp_path, data)
     export = ("export", "--model", tmp_path / "model", "--out", tmp_path / "pi")
     message = refusal(*export)
     assert (
-        "99% is required" in message
+        "--accept-disagreement" in message
         and "arises in the inputs" in message
         and "--precision float32" in message
     )
     assert not (tmp_path / "pi").exists()
+    assert "it misses the gate: it loses" in run(*export, "--accept-disagreement").stdout
     assert "100.00%" in run(*export, "--precision", "float32").stdout

@@ -7,9 +7,9 @@ import sys
 
 import numpy as np
 
-from edge_ids.assets import SHIPPED_DETECTOR
 from edge_ids.data.tables import read_rows
 from edge_ids.model.folder import ModelFolder
+from edge_ids.runtime.places import SHIPPED_DETECTOR
 from tests.support import ROOT, SHARED, needs_shared, run, run_apart
 
 

@@ -9,9 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge_ids import Detector, EdgeIdsError
+from edge_ids.runtime.backends import litert
+from edge_ids.runtime.backends.litert import LiteRtBackend
 from edge_ids.runtime.columns import frame_rows
 from edge_ids.runtime.manifest import read_manifest, write_calibration, write_manifest
-from edge_ids.runtime.scoring import threshold_for, to_scores
+from edge_ids.runtime.scoring import to_scores
+from edge_ids.runtime.threshold import best_threshold
 from tests.support import FEATURES, flows, harming_each_file
 
 TABLE = flows(2600, seed=5)
@@ -112,7 +115,7 @@ def test_damage_to_any_file_is_refused_by_name(request, tmp_path, fixture, harm)
 
 
 @pytest.mark.parametrize(
-    ("change", "message"), [({"threshold": 0.999}, "was edited"), ({"format": 2}, "has format 2")]
+    ("change", "message"), [({"threshold": 0.999}, "was edited"), ({"format": 3}, "has format 3")]
 )
 def test_an_edited_manifest_is_refused(pi_bundle, tmp_path, change, message):
     path = shutil.copytree(pi_bundle, tmp_path / "copy") / "manifest.json"
@@ -139,9 +142,37 @@ def test_a_calibration_applies_to_its_own_model_only(pi_bundle, onnx_bundle, tmp
         Detector.load(other)
 
 
-@given(st.lists(st.integers(-200, 200), min_size=1), st.floats(0, 0.9))
-def test_the_threshold_flags_as_many_as_allowed_and_no_more(tenths, max_fpr):
-    scores = to_scores(np.array(tenths) / 10)
-    flagged = scores > threshold_for(np.array(tenths) / 10, max_fpr)
-    allowed = int(max_fpr * len(scores))
-    assert flagged.sum() <= allowed < (scores >= scores[~flagged].max()).sum()
+def test_check_vectors_catch_a_model_that_names_other_classes(flow_classes_model, monkeypatch):
+    infer = LiteRtBackend.infer
+    monkeypatch.setattr(LiteRtBackend, "infer", lambda *call: (infer(*call)[0], 3 - infer(*call)[1]))
+    with pytest.raises(EdgeIdsError, match="check vectors are off"):
+        Detector.load(flow_classes_model)
+
+
+def test_a_runtime_that_rounds_its_own_way_may_be_two_codes_off_and_no_more(pi_bundle, monkeypatch):
+    step, infer = read_manifest(pi_bundle).details.output_scale, LiteRtBackend.infer
+    monkeypatch.setattr(litert._runtime, "__name__", "tflite_runtime")
+    monkeypatch.setattr(
+        LiteRtBackend, "infer", lambda *call: (infer(*call)[0] + codes * step, infer(*call)[1])
+    )
+    codes = 2
+    Detector.load(pi_bundle)
+    codes = 3
+    with pytest.raises(EdgeIdsError, match="check vectors are off"):
+        Detector.load(pi_bundle)
+
+
+TENTHS = st.lists(st.integers(-200, 200), min_size=1).map(lambda tenths: np.array(tenths) / 10)
+
+
+@given(TENTHS, TENTHS, st.floats(0, 0.9))
+def test_the_threshold_is_the_best_one_under_the_cap(benign, attacks, max_fpr):
+    def rates(threshold):
+        return np.mean(to_scores(benign) > threshold), np.mean(to_scores(attacks) > threshold)
+
+    cap = max(max_fpr, 1 / len(benign)) + 1e-9 if max_fpr else 0
+    allowed = [pair for pair in map(rates, to_scores(np.append(benign, attacks))) if pair[0] <= cap]
+    gain = max(recall - fpr for fpr, recall in allowed)
+    fpr, recall = rates(best_threshold(benign, attacks, max_fpr))
+    assert fpr <= cap and recall - fpr == pytest.approx(gain)
+    assert fpr == min(f for f, r in allowed if r - f == pytest.approx(gain))  # it spends nothing for nothing

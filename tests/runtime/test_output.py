@@ -1,13 +1,19 @@
 import json
+import os
 import random
+import shutil
+import stat
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
-from edge_ids import EdgeIdsError
-from edge_ids.runtime.publish import files_in, publish
+from edge_ids import Detector, EdgeIdsError
+from edge_ids.runtime.publish import publish
+from edge_ids.runtime.sealing import files_in
+from tests.support import run
 
 REWRITER = """
 import itertools, json, sys
@@ -37,6 +43,33 @@ def test_our_files_are_replaced_and_the_users_are_kept(tmp_path):
     (out / "notes" / "mine.txt").write_text("keep")
     write_report(out, new="2")
     assert files_in(tmp_path) == [f"é report/{name}" for name in ("new", "notes/mine.txt", "results.json")]
+
+
+def test_modes_empty_folders_and_a_shell_inside_all_stay(tmp_path, monkeypatch):
+    (out := tmp_path / "out").mkdir(0o700)
+    monkeypatch.chdir(out)
+    write_report(Path(), old="1", closed="1")
+    Path("empty/inner").mkdir(parents=True)
+    Path("closed").chmod(0o600)
+    write_report(Path(), new="2", closed="2")
+    assert sorted(os.listdir()) == ["closed", "empty", "new", "results.json"]  # noqa: PTH208
+    assert Path.cwd() == out and Path("empty/inner").is_dir() and Path("closed").read_text() == "2"
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (out, out / "closed")] == [0o700, 0o600]
+
+
+def test_a_calibration_outlives_an_export_of_its_model_and_is_set_aside_for_another(
+    workshop, flow_model, flow_classes_model, pi_bundle, tmp_path
+):
+    out = shutil.copytree(pi_bundle, tmp_path / "pi")
+    run("calibrate", workshop / "test.csv", "--model", out, "--max-fpr", 0.2)
+    threshold = Detector.load(out).threshold
+    run("export", "--model", flow_model, "--precision", "float32", "--out", out)
+    assert Detector.load(out).threshold == threshold != Detector.load(flow_model).threshold
+    assert not (out / "float32").exists()
+    calibration = (out / "calibration.json").read_bytes()
+    run("export", "--model", flow_classes_model, "--out", out)
+    assert Detector.load(out).threshold == Detector.load(flow_classes_model).threshold
+    assert (out / "earlier-calibration.json").read_bytes() == calibration
 
 
 @pytest.mark.parametrize("name", ["thesis.tex", "manifest.json", "results.json"])

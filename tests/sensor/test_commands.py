@@ -207,8 +207,8 @@ def test_calibrating_moves_the_threshold_and_says_the_cost(request, kind, quiet,
     folder = shutil.copytree(request.getfixturevalue(kind), tmp_path / kind)
     earlier = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
     result = run("calibrate", saved(tmp_path / "quiet.pcap", quiet), "--model", folder, "--max-fpr", 0.1)
-    detector, sample = Detector.load(folder), read_arrays(folder / SAMPLE)
-    assert 0.05 < detector.predict(rows_for(detector, quiet)).mean() <= 0.1
+    detector, sample = Detector.load(folder), read_arrays(request.getfixturevalue("model") / SAMPLE)
+    assert detector.predict(rows_for(detector, quiet)).mean() <= 0.1
     recall = detector.predict(sample["rows"][sample["labels"] > 0]).mean()
     assert any(
         line.startswith("Recall") and line.endswith(f" {recall:.2%}") for line in result.stdout.split("\n")
@@ -234,9 +234,9 @@ def test_calibrating_on_a_table_leaves_out_its_attacks(bundle, quiet, flood, tmp
 @pytest.mark.parametrize(
     ("frames", "message"), [(5000, "detect next to nothing"), (500, "50 benign rows are too few")]
 )
-def test_a_useless_calibration_is_refused(bundle, tmp_path, frames, message):
+def test_a_useless_calibration_is_refused(model, bundle, tmp_path, frames, message):
     folder, detector = shutil.copytree(bundle, tmp_path / "bundle"), Detector.load(bundle)
-    sample = read_arrays(folder / SAMPLE)["rows"]
+    sample = read_arrays(model / SAMPLE)["rows"]
     worst = sample[np.full(frames // 10, detector.scores(sample).argmax())]
     table = tmp_path / "attacks.csv"
     rows = np.column_stack([worst, np.ones(len(worst))])

@@ -4,13 +4,13 @@ from click.testing import CliRunner
 
 from edge_ids.cli.main import cli
 from edge_ids.remote.emulator import EmulatedPi
-from edge_ids.targets.profile import load_profile
+from edge_ids.targets.profile import all_profiles
 from edge_ids.traffic.corpus import write_story
 
 
 @pytest.fixture(scope="module")
 def pi():
-    return EmulatedPi(load_profile("rpi4", "export"))
+    return EmulatedPi(all_profiles()["rpi4"])
 
 
 def test_the_emulated_pi_gives_the_same_alerts(pi, bundle, tmp_path):

@@ -1,6 +1,7 @@
 """What a release wrote must open in every later one. Never write these files again."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,18 @@ def test_a_model_folder_of_format_1_scores_as_it_did_and_exports(tmp_path):
     assert np.array(detector.classes)[classes].tolist() == rows["class"].tolist()
     run("export", "--model", STORED / "model", "--out", tmp_path / "pi")
     assert np.array_equal(Detector.load(tmp_path / "pi").classify(rows).classes, classes)
+
+
+@pytest.mark.parametrize("kind", ["pi", "fpga"])
+def test_a_bundle_of_format_1_gives_its_verdicts_and_is_measured(tmp_path, kind):
+    shutil.unpack_archive(STORED / f"{kind}.tar.xz", bundle := tmp_path / kind)
+    rows, detector = pd.read_csv(STORED / "rows.csv"), Detector.load(bundle)
+    assert np.array(detector.classes)[detector.classify(rows).classes].tolist() == rows["class"].tolist()
+    with np.load(bundle / "check.npz") as recorded:
+        assert detector.scores(recorded["rows"]) == pytest.approx(recorded["scores"], abs=1e-9)
+    run("bench", bundle, "--out", tmp_path / "report")
+    (result,) = json.loads((tmp_path / "report/results.json").read_text())["results"]
+    assert result["agreement"] >= 0.99 and result["quality"]["accuracy"] > 0.95 and result["rows_per_s"]
 
 
 def test_results_of_format_1_merge_whole(tmp_path):

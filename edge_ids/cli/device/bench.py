@@ -16,7 +16,7 @@ data_option = click.option(
     "--data",
     multiple=True,
     type=PATH,
-    help="Rows to measure on; with labels they give accuracy. May be repeated.  [default: the model's stored rows]",
+    help="Rows to measure on; with labels they give accuracy. May be repeated.  [default: stored rows]",
 )
 profile_option = click.option("--profile", is_flag=True, help="Show where the time goes.")
 

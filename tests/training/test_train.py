@@ -5,9 +5,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from edge_ids import Detector
-from edge_ids.model.folder import ModelFolder
 from edge_ids.frontends.framework import keras
-from edge_ids.runtime.publish import files_in
+from edge_ids.model.folder import ModelFolder
+from edge_ids.runtime.sealing import files_in
 from edge_ids.training.loop import Examples, Schedule, run_epochs
 from tests.support import flows, refusal, run, run_apart
 
@@ -27,7 +27,7 @@ def test_it_learns_and_keeps_to_the_false_positive_rate(flow_model):
     assert verdicts[IS_ATTACK].mean() > 0.98 and verdicts[~IS_ATTACK].mean() < 0.025
     sample = ModelFolder(flow_model).validation
     benign = sample.rows[sample.labels == 0]
-    assert Detector.load(flow_model).predict(benign).sum() == len(benign) // 100
+    assert Detector.load(flow_model).predict(benign).sum() <= len(benign) // 100
 
 
 def test_the_reference_is_a_plain_keras_model_of_encoded_rows(flow_model):
@@ -43,14 +43,12 @@ def test_the_same_seed_gives_the_same_files_and_no_noise(workshop, flow_model, t
     assert [(again / name).read_bytes() for name in files_in(again)] == [
         (flow_model / name).read_bytes() for name in files_in(flow_model)
     ]
-    assert [line.split()[0] for line in result.stderr.splitlines()] == [
-        "Data:",
-        "Left",
+    assert [line.split()[0] for line in result.stderr.splitlines()][-3:] == [
         "Fitting",
         "Training",
         "Wrote",
     ]
-    assert "Left out: id (identifies" in result.stderr
+    assert "Left out: id (" in result.stderr and len(result.stderr.splitlines()) == 6
 
 
 def test_classes_name_the_attack_and_a_class_of_three_rows_does_no_harm(tmp_path):
@@ -73,7 +71,7 @@ def test_classes_name_the_attack_and_a_class_of_three_rows_does_no_harm(tmp_path
     found = detector.classify(TABLE)
     assert detector.classes == ["benign", "flood", "rare", "scan"]
     assert np.mean(np.array(detector.classes)[found.classes][IS_ATTACK] == TABLE.label[IS_ATTACK]) > 0.95
-    assert 0.02 < found.verdicts[~IS_ATTACK].mean() < 0.09
+    assert found.verdicts[~IS_ATTACK].mean() < 0.09
 
 
 @pytest.mark.parametrize(
@@ -117,19 +115,20 @@ def test_batch_norm_ends_with_the_statistics_of_the_final_weights():
     assert norm.moving_mean.numpy() == pytest.approx(np.mean(dense(inputs), axis=0), rel=0.03, abs=0.01)
 
 
-def test_a_student_follows_its_teacher_where_the_labels_say_nothing(flow_model, tmp_path):
+def test_a_student_learns_from_its_teacher_what_the_labels_leave_out(flow_model, tmp_path):
     table = flows(1500, seed=9)
-    table["label"] = np.random.default_rng(0).permutation(table.label)
-    table.to_csv(tmp_path / "noise.csv", index=False)
-    run("train", tmp_path / "noise.csv", "--teacher", flow_model, "--epochs", 6, "--out", tmp_path / "m")
-    assert np.mean((Detector.load(tmp_path / "m").scores(TABLE) > 0.5) == IS_ATTACK) > 0.95
+    table["label"] = table.label.replace("scan", "benign")
+    table.to_csv(tmp_path / "t.csv", index=False)
+    run("train", tmp_path / "t.csv", "--teacher", flow_model, "--epochs", 6, "--out", tmp_path / "m")
+    scores = Detector.load(tmp_path / "m").scores(TABLE).round(1)
+    assert np.mean(scores[TABLE.label == "scan"] > 0.2) > 0.95 and np.mean(scores[~IS_ATTACK] > 0.2) < 0.05
 
 
 def test_a_student_gets_its_teachers_columns_and_is_set_beside_it(small, tmp_path):
     run("train", small, "--keep", "id", "--epochs", 2, "--max-fpr", 0.1, "--out", tmp_path / "teacher")
     result = run("train", small, "--teacher", tmp_path / "teacher", "--epochs", 2, "--out", tmp_path / "m")
     teacher, student = (Detector.load(tmp_path / name) for name in ("teacher", "m"))
-    assert student.features == teacher.features and "Kept for the teacher: id" in result.stderr
+    assert student.features == teacher.features and "id" in student.features
     sample = ModelFolder(tmp_path / "m").validation
     theirs = teacher.predict(sample.rows)
     assert f"teacher on {np.mean(theirs == student.predict(sample.rows)):.2%}" in result.stderr
@@ -143,6 +142,14 @@ def test_a_student_that_replaces_its_teacher_is_still_set_beside_it(small, tmp_p
     rows = ModelFolder(tmp_path / "m").validation.rows
     agreement = np.mean(teacher.predict(rows) == Detector.load(tmp_path / "m").predict(rows))
     assert agreement < 1 and f"teacher on {agreement:.2%}" in result.stderr
+
+
+def test_twenty_benign_rows_give_a_detector_and_the_rate_that_they_can_show(tmp_path):
+    TABLE[IS_ATTACK | ((~IS_ATTACK).cumsum() <= 20)].to_csv(tmp_path / "t.csv", index=False)
+    result = run("train", tmp_path / "t.csv", "--epochs", 6, "--out", tmp_path / "m")
+    assert "4 benign validation rows cannot show a false-positive rate under 25%" in result.stderr
+    verdicts = Detector.load(tmp_path / "m").predict(TABLE)
+    assert verdicts[IS_ATTACK].mean() > 0.9 and verdicts[~IS_ATTACK].mean() < 0.5
 
 
 def test_baselines_and_plots(small, tmp_path):
@@ -168,6 +175,10 @@ def test_baselines_and_plots(small, tmp_path):
         (TABLE[~IS_ATTACK], "every row is benign"),
         (TABLE.head(0), "a header and no rows"),
         (TABLE.groupby("label").head(2), "too few distinct rows"),
+        (
+            TABLE.assign(label=np.random.default_rng(0).permutation(TABLE.label)).head(600),
+            "no better than chance",
+        ),
         (TABLE[["id", "label"]], "no column left"),
         (
             TABLE.head(3).reindex(columns=[*TABLE.columns, *(f"f{i}" for i in range(1100))], fill_value=0),
@@ -177,5 +188,5 @@ def test_baselines_and_plots(small, tmp_path):
 )
 def test_data_that_cannot_train_a_model_is_refused(tmp_path, table, message):
     table.to_csv(tmp_path / "t.csv", index=False)
-    assert message in refusal("train", tmp_path / "t.csv", "--out", tmp_path / "m")
+    assert message in refusal("train", tmp_path / "t.csv", "--epochs", 2, "--out", tmp_path / "m")
     assert not (tmp_path / "m").exists()

@@ -1,32 +1,28 @@
-import tempfile
-from collections import defaultdict
-from pathlib import Path
-
 import numpy as np
 import onnxruntime
 import pytest
 from hypothesis import given, settings
 
 from edge_ids import Detector
-from edge_ids.frontends.keras_reader import read_network
-from edge_ids.ir.lowering import lower
-from edge_ids.ir.storing import read_graph, write_graph
 from edge_ids.frontends.framework import keras
-from edge_ids.quantize.grids import Quantization
-from edge_ids.quantize.ranges import inspect, measure_spreads
-from edge_ids.runtime.columns import Column
+from edge_ids.frontends.keras_reader import read_network
+from edge_ids.ir.interpreter import run
+from edge_ids.ir.lowering import lower
+from edge_ids.ir.unrolling import unroll
 from edge_ids.runtime.backends.litert import start_interpreter
+from edge_ids.runtime.columns import Column
 from edge_ids.runtime.manifest import Manifest
 from edge_ids.targets.onnx.writer import write_onnx
-from edge_ids.targets.tflite.merging import merge_gates
+from edge_ids.targets.tflite.model import run_in_litert
 from edge_ids.targets.tflite.writer import write_tflite
 from edge_ids.training.architectures import build_network, training_call
 from edge_ids.training.encoders import fit_scaling
 from edge_ids.training.settings import EPOCHS
-from tests.convert.networks import disturbed, networks
+from tests.ir.programs import quantized
+from tests.targets.networks import disturbed, networks
 
 
-def compare_every_writer(network, unroll):
+def compare_every_writer(network, dense_first):
     width = network.input_shape[1]
     rows = np.random.default_rng(0).normal(size=(300, width)).astype(np.float32) * np.arange(
         1, width + 1, dtype=np.float32
@@ -34,12 +30,9 @@ def compare_every_writer(network, unroll):
     encoder = fit_scaling(rows, "standard")
     inputs = encoder.encode(rows)
     expected = np.array(network(inputs[:, :, None], training=False))
-    with tempfile.TemporaryDirectory() as cache:  # every command takes the graph from there
-        write_graph(read_network(network), Path(cache))
-        program = lower(read_graph(Path(cache)), unroll_first=unroll)
-
-    (from_tflite,) = inspect(program, inputs, [program.output])
-    np.testing.assert_allclose(from_tflite, expected, atol=2e-4, rtol=1e-4)
+    program = lower(read_network(network), dense_first=dense_first)
+    for found in (run(program, inputs), run_in_litert(program, encoder, rows)):
+        np.testing.assert_allclose(found, expected, atol=2e-4, rtol=1e-4)
 
     manifest = Manifest(
         tuple(Column(str(i)) for i in range(width)),
@@ -53,27 +46,19 @@ def compare_every_writer(network, unroll):
     margins = expected[:, 0] if expected.shape[1] == 1 else expected[:, 1:].max(axis=1) - expected[:, 0]
     np.testing.assert_allclose(score, 1 / (1 + np.exp(-margins)), atol=2e-4)
 
-    spreads, outputs = measure_spreads(program, inputs, [0.0])
-    int8 = Quantization(program, spreads, defaultdict(int), encoder, outputs, cut=0.3)
-    (codes,) = inspect(program, int8.encoder.encode(rows), [program.output], int8.parameters)
-    if merged := merge_gates(program, int8.parameters):
-        assert np.array_equal(
-            *inspect(merged[0], int8.encoder.encode(rows), [program.output], merged[1]), codes
-        )
-    scale, zero = int8.actual[program.output]
-    wanted = expected.clip(scale * (-128 - zero), scale * (127 - zero))
-    assert (
-        np.abs(scale * (codes - np.float64(zero)) - wanted).mean() < 0.1 * wanted.std(axis=0).mean() + scale
-    )
-    assert (0.3 / scale + zero) % 1 == pytest.approx(0.5)
-    return start_interpreter(write_tflite(program, int8.parameters), 5)
+    int8 = quantized(program, encoder, rows, cut=0.3)
+    grid, codes = int8.logits, run(int8.program, int8.encoder.encode(rows))
+    wanted = expected.clip(grid.values(-128), grid.values(127))
+    assert np.abs(grid.values(codes) - wanted).mean() < 0.1 * wanted.std(axis=0).mean() + grid.scale
+    assert (0.3 / grid.scale + grid.zero) % 1 == pytest.approx(0.5)
+    return start_interpreter(write_tflite(unroll(int8.program)), 5)
 
 
 @settings(max_examples=120)
 @given(networks())
 def test_every_writer_matches_keras_on_random_graphs(network):
-    for unroll in (False, True):
-        interpreter = compare_every_writer(network, unroll)
+    for dense_first in (False, True):
+        interpreter = compare_every_writer(network, dense_first)
         assert {tensor["dtype"] for tensor in interpreter.get_tensor_details()} <= {np.int8, np.int32}
 
 
@@ -83,7 +68,7 @@ def test_a_sum_that_is_always_zero_does_not_abort_litert():
     negative = keras.layers.Dense(4, bias_initializer=keras.initializers.Constant(-100))(flat)
     dead = keras.layers.ReLU()(keras.layers.Add()([flat, negative]))
     logits = keras.layers.Dense(1)(keras.layers.Concatenate()([dead, flat]))
-    assert partitions(compare_every_writer(keras.Model(rows, logits), unroll=False)) == (1, [])
+    assert partitions(compare_every_writer(keras.Model(rows, logits), dense_first=False)) == (1, [])
 
 
 @pytest.mark.parametrize(("gamma", "batch_norms_left"), [(0.5, 0), (-0.5, 1)])
@@ -92,8 +77,8 @@ def test_a_batch_norm_before_a_max_pool_folds_away_unless_it_turns_the_order(gam
     body = [layers.Conv1D(4, 3, activation="relu"), norm, layers.MaxPooling1D(), layers.Conv1D(3, 2)]
     network = disturbed(keras.Sequential([keras.Input((12, 1)), *body, layers.LSTM(2), layers.Dense(1)]), 0)
     norm.gamma.assign([1, 2, gamma, 1])
-    for unroll in (False, True):
-        compare_every_writer(network, unroll)
+    for dense_first in (False, True):
+        compare_every_writer(network, dense_first)
     assert [op.kind for op in lower(read_network(network)).ops].count("depthwise") == batch_norms_left
 
 
@@ -110,9 +95,9 @@ def partitions(interpreter):
 
 @pytest.mark.parametrize("arch", EPOCHS)
 def test_each_architecture_is_one_xnnpack_partition_but_for_attentions_softmax(arch):
-    interpreter = compare_every_writer(disturbed(build_network(arch, 20, 2, seed=0), 0), unroll=False)
-    expected = (2, ["SOFTMAX", "CONCATENATION"]) if arch == "attention" else (1, [])
-    assert partitions(interpreter) == expected
+    interpreter = compare_every_writer(disturbed(build_network(arch, 20, 2, seed=0), 0), dense_first=False)
+    count, outside = partitions(interpreter)
+    assert (count, set(outside)) == ((4, {"GATHER", "CONCATENATION"}) if arch == "attention" else (1, set()))
 
 
 @pytest.mark.parametrize("width", [1, 2, 12])
@@ -123,7 +108,7 @@ def test_the_quick_form_for_training_is_the_same_function(width):
 
 
 def test_the_onnx_encoder_matches_ours_on_edges_and_special_values(flow_model, onnx_bundle):
-    reference = Detector.load(flow_model)
+    reference = Detector.load(flow_model, quick=False)
     specials = np.array([np.nan, np.inf, -np.inf, -0.0, 0, 3e38], np.float32)
     random = np.random.default_rng(0)
     pools = [
