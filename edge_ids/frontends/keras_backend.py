@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from edge_ids.frontends.ending import to_logits
 from edge_ids.frontends.framework import STARTED_IN, keras, tf
 from edge_ids.frontends.keras_file import load_keras_file as load_network
+from edge_ids.frontends.keras_reader import read_network
+from edge_ids.frontends.source import Source, open_reference
 from edge_ids.runtime.backend import Backend
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.manifest import Manifest
-from edge_ids.runtime.scoring import read_logits
 
-__all__ = ["MODEL", "CompiledNetwork", "KerasBackend", "load_network", "open_backend", "save_network"]
+__all__ = ["MODEL", "CompiledNetwork", "keras_source", "load_network", "open_backend", "save_network"]
 
 MODEL = "model.keras"
+_RUNTIME = f"Keras {keras.__version__} on TensorFlow {tf.__version__}"
 _BATCH = 2048
 
 
@@ -39,23 +40,20 @@ class CompiledNetwork:
         return np.concatenate([self._call(batch).numpy() for batch in batches]).reshape(len(inputs), -1)
 
 
-class KerasBackend(Backend):
-    runtime = f"Keras {keras.__version__} on TensorFlow {tf.__version__}"
-
-    def __init__(self, network: Any, manifest: Manifest) -> None:
-        self._network = CompiledNetwork(network)
-        self._manifest = manifest
-
-    def infer(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        manifest = self._manifest
-        return read_logits(
-            to_logits(self._network(manifest.encoder.encode(rows)), manifest.details), manifest.head
-        )
+def keras_source(network: Any) -> Source:
+    graph = read_network(network)
+    return Source(
+        graph,
+        "keras",
+        _RUNTIME,
+        CompiledNetwork(network),
+        lambda folder: save_network(network, folder / MODEL),
+    )
 
 
 def open_backend(folder: Path, manifest: Manifest) -> Backend:
     _require_own_process()
-    return KerasBackend(load_network(folder / MODEL), manifest)
+    return open_reference(CompiledNetwork(load_network(folder / MODEL)), _RUNTIME, folder, manifest)
 
 
 def _require_own_process() -> None:

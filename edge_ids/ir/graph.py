@@ -1,7 +1,7 @@
 """The graph: a model's layers and float weights, free of any framework or target."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -84,6 +84,14 @@ class WeightedSum(Node):
 
 
 @dataclass(eq=False)
+class Normalize(Node):
+    """Divides each step by a measure of its size. A step of zeros stays as it is."""
+
+    kind: str  # "l1", "l2" or "max"; or "layer", which takes the mean away and divides by the deviation
+    epsilon: float = 0.0  # added to a layer's variance
+
+
+@dataclass(eq=False)
 class Lstm(Node):
     weights: np.ndarray  # [inputs + units, 4 * units]; the gates are input, forget, candidate, output
     bias: np.ndarray
@@ -112,3 +120,14 @@ def consumers(output: Node) -> dict[Node, list[Node]]:
         for source in node.inputs:
             found[source].append(node)
     return found
+
+
+def reading(output: Node, source: Node) -> Node:
+    """A copy of the graph that reads `source` in place of its input."""
+    copies: dict[Node, Node] = {}
+    for node in walk(output):
+        if isinstance(node, Input):
+            copies[node] = source if source.shape == node.shape else Reshape(node.name, [source], node.shape)
+        else:
+            copies[node] = replace(node, inputs=[copies[earlier] for earlier in node.inputs])
+    return copies[output]

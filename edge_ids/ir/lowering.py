@@ -17,6 +17,7 @@ from edge_ids.runtime.limits import require_at_most
 MAX_OPERATIONS = 50_000
 MAX_MULTIPLY_ADDS = 200_000_000
 _MOST_SPREAD_WEIGHTS = 4_000_000
+_LEAST_SIZE = 1e-15  # that a step is divided by
 
 
 def lower(output: Node, *, dense_first: bool = False) -> Program:
@@ -118,13 +119,24 @@ class _Lowering:
             "table", [source], function=function, alpha=FUNCTIONS[function].alpha if alpha is None else alpha
         )
 
+    def _largest(self, steps: Tensor) -> Tensor:
+        """Of each step's channels."""
+        count, channels = steps.shape
+        column = self._reshaped(steps, (steps.size, 1))
+        return self._add("max_pool", [column], (count, 1), window=Window(channels, channels))
+
+    def _sums(self, steps: Tensor, weight: float = 1.0) -> Tensor:
+        """Of each step's channels."""
+        count, channels = steps.shape
+        return self._add(
+            "conv", [steps], (count, 1), weights=np.full((1, 1, channels), weight), bias=np.zeros(1)
+        )
+
     def _softmax(self, source: Tensor) -> Tensor:
-        steps, channels = shape = _as_steps(source.shape)
-        column, each_step = self._reshaped(source, (source.size, 1)), Window(channels, channels)
-        largest = self._add("max_pool", [column], (steps, 1), window=each_step)
-        powers = self._activated(self._add("sub", [self._reshaped(source, shape), largest]), "exp")
-        total = self._add("conv", [powers], (steps, 1), weights=np.ones((1, 1, channels)), bias=np.zeros(1))
-        return self._reshaped(self._add("mul", [powers, self._activated(total, "reciprocal")]), source.shape)
+        steps = self._reshaped(source, _as_steps(source.shape))
+        powers = self._activated(self._add("sub", [steps, self._largest(steps)]), "exp")
+        shares = self._add("mul", [powers, self._activated(self._sums(powers), "reciprocal")])
+        return self._reshaped(shares, source.shape)
 
     def _maybe_dense(self, tensor: Tensor, node: Node) -> Tensor:
         (source,) = node.inputs
@@ -186,6 +198,21 @@ class _Lowering:
     def _weighted_sum(self, node: graph.WeightedSum, weights: Tensor, steps: Tensor) -> Tensor:
         weighted = self._add("mul", [steps, self._reshaped(weights, (weights.size, 1))])
         return self._depthwise(weighted, node.shape, 1, Window(weights.size))
+
+    @_lower.register
+    def _normalize(self, node: graph.Normalize, source: Tensor) -> Tensor:
+        steps = self._reshaped(source, _as_steps(source.shape))
+        if node.kind == "layer":
+            steps = self._add("sub", [steps, self._sums(steps, 1 / node.shape[-1])])
+        if node.kind in ("l1", "max"):
+            sizes = self._activated(steps, "abs")
+            size = self._sums(sizes) if node.kind == "l1" else self._largest(sizes)
+            factors = self._activated(size, "inverse", _LEAST_SIZE)
+        else:
+            weight = 1 / node.shape[-1] if node.kind == "layer" else 1
+            squares = self._sums(self._add("mul", [steps, steps]), weight)
+            factors = self._activated(squares, "inverse_root", node.epsilon or _LEAST_SIZE**2)
+        return self._add("mul", [steps, factors])
 
     @_lower.register
     def _lstm(self, node: graph.Lstm, steps: Tensor) -> Tensor:

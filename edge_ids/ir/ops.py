@@ -89,4 +89,8 @@ FUNCTIONS = {
     # Softmax is made of these two. Its exponents are never above zero.
     "exp": Function(lambda x, _: np.exp(x), saturates_at=6.3),
     "reciprocal": Function(lambda x, _: 1 / x),
+    # These serve normalization. Their parameter keeps them finite at zero.
+    "inverse": Function(lambda x, a: 1 / np.maximum(x, a)),
+    "inverse_root": Function(lambda x, a: 1 / np.sqrt(np.maximum(x, 0) + a)),
+    "abs": Function(lambda x, _: np.abs(x), onnx="Abs"),
 }

@@ -9,8 +9,8 @@ import numpy as np
 
 from edge_ids.data.labelled import Labelled
 from edge_ids.data.sampling import Reservoir
-from edge_ids.frontends.keras_backend import MODEL, KerasBackend, save_network
-from edge_ids.frontends.keras_reader import read_network
+from edge_ids.frontends.keras_backend import keras_source
+from edge_ids.frontends.source import Source
 from edge_ids.ir import storing
 from edge_ids.ir.graph import Node
 from edge_ids.ir.lowering import lower
@@ -43,10 +43,8 @@ def train_model(training: Labelled, validation: Labelled, settings: Settings, fo
     manifest = Manifest(
         training.columns, fitted.encoder, training.classes, 0.5, window_frames=training.window_frames
     )
-    margins, is_attack = (
-        KerasBackend(fitted.network, manifest).infer(validation.rows)[0],
-        validation.labels > 0,
-    )
+    source = keras_source(fitted.network)
+    margins, is_attack = source.reference(manifest).infer(validation.rows)[0], validation.labels > 0
     benign = margins[~is_attack]
     manifest = replace(manifest, threshold=best_threshold(benign, margins[is_attack], settings.max_fpr))
     if (cap := rate_cap(len(benign), settings.max_fpr)) > settings.max_fpr:
@@ -75,7 +73,7 @@ def train_model(training: Labelled, validation: Labelled, settings: Settings, fo
         validation_fpr=found["fpr"],
     )
     manifest = replace(manifest, training=account)
-    return save_model(folder, fitted.network, read_network(fitted.network), manifest, training, validation)
+    return save_model(folder, source, source.graph, manifest, training, validation)
 
 
 def _require_skill(auc: float, recall: float, fpr: float, benign: int, attacks: int) -> None:
@@ -99,10 +97,17 @@ def _require_skill(auc: float, recall: float, fpr: float, benign: int, attacks: 
 
 
 def save_model(
-    folder: Path, network: Any, graph: Node, manifest: Manifest, training: Labelled, validation: Labelled
+    folder: Path,
+    source: Source | Any,
+    graph: Node,
+    manifest: Manifest,
+    training: Labelled,
+    validation: Labelled,
 ) -> Manifest:
-    """`graph` is the network's, and is checked against it here."""
-    backend = KerasBackend(network, manifest)
+    """`graph` is the source's, ending in logits, and is checked against it here."""
+    source = source if isinstance(source, Source) else keras_source(source)
+    manifest = replace(manifest, backend=source.backend)
+    backend = source.reference(manifest)
     # A uniform sample keeps the mix that was measured; training rows keep the rare classes.
     kept = validation.select(
         np.sort(np.random.default_rng(0).permutation(len(validation))[:_VALIDATION_SAMPLE])
@@ -115,7 +120,7 @@ def save_model(
     check_graph(graph, manifest, sample)
     reservoir = Reservoir(_TRAINING_SAMPLE, 0)
     reservoir.add(training.rows, training.labels)
-    save_network(network, folder / MODEL)
+    source.save(folder)
     storing.save(graph, folder / GRAPH)
     write_arrays(folder / SAMPLE, True, **vars(sample), training_rows=reservoir.sample()[0])
     manifest = replace(

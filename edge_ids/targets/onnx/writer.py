@@ -11,8 +11,8 @@ from edge_ids.ir.ops import FUNCTIONS
 from edge_ids.ir.program import Op, Program
 from edge_ids.ir.tracing import trace
 from edge_ids.ir.unrolling import unroll
-from edge_ids.runtime.encoder import MAX_BINS, BinEncoder, ScaleEncoder
 from edge_ids.runtime.manifest import Manifest
+from edge_ids.targets.onnx.encoder import row_shape, write_encoder
 
 _OPSET, _IR_VERSION = 17, 8  # what ONNX Runtime has run since 1.13
 _OPERATORS = {"subtract": "Sub", "multiply": "Mul", "divide": "Div", "maximum": "Max", "minimum": "Min"}
@@ -22,10 +22,7 @@ _OPERATORS |= {"negative": "Neg", "absolute": "Abs"}
 def write_onnx(program: Program, manifest: Manifest) -> bytes:
     """Input `rows` [n, features]; outputs `logits` [n, outputs] and `score` [n]."""
     writer = _Writer()
-    encoder = manifest.encoder
-    inputs = (
-        writer.bins("rows", encoder) if isinstance(encoder, BinEncoder) else writer.scaled("rows", encoder)
-    )
+    inputs = write_encoder(writer.node, "rows", manifest)
     names = {program.input: inputs}  # every value is a flat row, and an op that needs steps shapes its own
     for op in unroll(program).ops:
         result = writer.operation(op, [names[tensor] for tensor in op.inputs])
@@ -47,7 +44,7 @@ def write_onnx(program: Program, manifest: Manifest) -> bytes:
 
     outputs = [port("logits", program.output.size), port("score")]
     graph = helper.make_graph(
-        writer.nodes, "edge_ids", [port("rows", len(manifest.columns))], outputs, writer.constants.values()
+        writer.nodes, "edge_ids", [port("rows", *row_shape(manifest))], outputs, writer.constants.values()
     )
     model = helper.make_model(
         graph,
@@ -97,44 +94,6 @@ class _Writer:
                 lambda ufunc, *inputs: self.node(_OPERATORS.get(ufunc, ufunc.title()), *inputs),
             )
         )
-
-    def bins(self, rows: str, encoder: BinEncoder) -> str:
-        """A binary search of all features at once. A feature's slot b holds the edge that opens bin b."""
-        edges = np.full((encoder.width, MAX_BINS), np.nan, np.float32)  # no value is at or above NaN
-        for row, its_edges in zip(edges, encoder.edges, strict=True):
-            row[1 : len(its_edges) + 1] = its_edges
-        starts = MAX_BINS * np.arange(encoder.width, dtype=np.int32)[None]
-
-        def look_up(table: np.ndarray, slots: str) -> str:
-            # GatherElements on one flat row is several times as fast as Gather.
-            found = self.node(
-                "GatherElements", table.reshape(1, -1), self.node("Reshape", slots, [1, -1]), axis=1
-            )
-            return self.node("Reshape", found, [-1, encoder.width])
-
-        slots = self.node("Identity", starts)
-        for step in MAX_BINS >> np.arange(1, MAX_BINS.bit_length(), dtype=np.int32):
-            passed = self.node("GreaterOrEqual", rows, look_up(np.roll(edges, -step), slots))
-            slots = self.node(
-                "Add",
-                slots,
-                self.node("Mul", self.node("Cast", passed, to=TensorProto.INT32), np.int32(step)),
-            )
-        missing = self.node("Cast", self.node("IsNaN", rows), to=TensorProto.INT32)  # these stayed in bin 0
-        slots = self.node("Add", slots, self.node("Mul", missing, np.array(encoder.missing_bins, np.int32)))
-        return look_up(encoder.values, slots)
-
-    def scaled(self, rows: str, encoder: ScaleEncoder) -> str:
-        if (encoder.hot >= 0).any():
-            rows = self.node("Gather", rows, encoder.sources, axis=1)
-            matches = self.node(
-                "Cast", self.node("Equal", rows, encoder.hot.astype(float)), to=TensorProto.FLOAT
-            )
-            rows = self.node("Where", encoder.hot >= 0, matches, rows)
-        rows = self.node("Where", self.node("IsNaN", rows), encoder.missing, rows)
-        rows = self.node("Where", self.node("IsInf", rows, detect_negative=0), encoder.high, rows)
-        rows = self.node("Where", self.node("IsInf", rows), encoder.low, rows)
-        return self.node("Mul", self.node("Sub", rows, encoder.offsets), encoder.scales)
 
     def operation(self, op: Op, inputs: list[str]) -> str:
         match op.kind:
