@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -106,6 +106,17 @@ class Program:
                 found += [op.loop.step, *op.loop.states, *(inner.output for inner in op.loop.ops)]
             found.append(op.output)
         return found
+
+    def with_ops(self, changed: list[Op]) -> "Program":
+        """Each takes the place of the op that has its output."""
+        by_output = {op.output: op for op in changed}
+
+        def swapped(op: Op) -> Op:
+            if op.loop:
+                return replace(op, loop=replace(op.loop, ops=list(map(swapped, op.loop.ops))))
+            return by_output.get(op.output, op)
+
+        return replace(self, ops=list(map(swapped, self.ops)))
 
     def consumers(self) -> dict[Tensor, list[Op]]:
         found = defaultdict(list)

@@ -14,6 +14,7 @@ from edge_ids.ir.ops import FUNCTIONS, KINDS, Grid
 from edge_ids.ir.program import Op, Program, Tensor
 from edge_ids.quantize.ranges import Spread
 
+CELL = "/cell"  # how the group of an LSTM's cell ends
 _LOGIT_REACH = 12.0  # scores further than this from the threshold are certain
 _NARROWEST_RANGE = 1e-6
 _NARROWEST_SUM = 1 / 128  # of its widest term
@@ -23,7 +24,7 @@ _BIN_VALUES = np.array([-1.0]), np.array([127 / 128])
 
 def clipping_unit(tensor: Tensor) -> str:
     """The tensors that are clipped by the same share of their tails."""
-    return tensor.group if tensor.group.endswith("/cell") else tensor.layer
+    return tensor.group if tensor.group.endswith(CELL) else tensor.layer
 
 
 class Grids:

@@ -1,6 +1,7 @@
 """A graph to the integer model that follows it most closely."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from edge_ids.ir.interpreter import run
 from edge_ids.ir.lowering import lower
 from edge_ids.ir.program import IntegerModel, Op, Program
 from edge_ids.model.gate import AIM, GATE
-from edge_ids.quantize.grids import Grids, clipping_unit
+from edge_ids.quantize.grids import CELL, Grids, clipping_unit
 from edge_ids.quantize.integers import integer_model
 from edge_ids.quantize.ranges import measure_spreads, observed, rows_to_measure
 from edge_ids.report.agreement import Agreement, compare
@@ -28,9 +29,10 @@ Runner = Callable[[Program, Encoder, np.ndarray], np.ndarray]
 
 _TAILS = (0.0, 0.0003, 0.002, 0.01, 0.025, 0.08, 0.2)  # shares of a channel's values clipped at each end
 _USUAL_TAILS = 5  # the others only suit an LSTM's cell, whose tanh has long been flat by then
-_REFITTED_LAYERS = 3
-_REFITTING_ROWS = 2048
-_TRIAL_ROWS = 16384
+_CLEARLY_BETTER = 0.98  # a smaller gain is likely to be chance
+_REFITTED_INPUTS = 6
+_REFITTING_ROWS = 1024
+_NEAR_ROWS, _OTHER_ROWS = 3072, 1024  # of each trial
 
 
 def quantize(
@@ -55,7 +57,9 @@ def quantize(
 
 class _Trial(NamedTuple):
     error: float
-    agreement: Agreement
+    agreement: Agreement  # on all rows, if those that were not tried agree
+    classes: np.ndarray
+    offset: float  # of its margins near the threshold
     program: Program  # in float
     tails: dict[str, int]
     grids: Grids
@@ -71,16 +75,26 @@ class _Search:
         self._spreads, self._logits = measure_spreads(
             program, manifest.encoder.encode(self._measured), _TAILS
         )
-        self._rows = np.random.default_rng(0).permutation(rows)[:_TRIAL_ROWS]
-        self._margins, self._classes = self._read(runner(program, manifest.encoder, self._rows))
+        # Verdicts flip near the threshold, so trials take the rows nearest to it, and a few of the others.
+        margins, self._all_classes = self._read(runner(program, manifest.encoder, rows))
+        order = np.argsort(np.abs(margins - manifest.cut), kind="stable")
+        others = np.random.default_rng(0).permutation(order[_NEAR_ROWS:])[:_OTHER_ROWS]
+        self._chosen = np.random.default_rng(0).permutation(np.append(order[:_NEAR_ROWS], others))
+        self._rows, self._margins, self._classes = (
+            a[self._chosen] for a in (rows, margins, self._all_classes)
+        )
+        self._nearness = np.exp(-((self._margins - manifest.cut) ** 2) / 2) + 1e-9
 
     def best(self) -> _Trial:
         units = list(dict.fromkeys(map(clipping_unit, self._program.tensors)))
         plain = _closest(self._trial(self._program, dict.fromkeys(units, n)) for n in range(_USUAL_TAILS))
-        best = self._refitted(plain)
-        if AIM.misses(best.agreement):
-            best = _closest([best, self._refitted(self._clipped_by_layer(plain))])
-        return best
+        best = self._refitted(self._clipped_by_layer(plain))
+        last = best.program.ops[-1]
+        if last.bias is None:
+            return best
+        # Output 0 is the margin, or else the benign logit that is taken from it.
+        change = np.eye(len(last.bias))[0] * best.offset * (1 if self._manifest.head == "softmax" else -1)
+        return self._trial(best.program.with_ops([replace(last, bias=last.bias + change)]), best.tails)
 
     def _read(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         margins, attacks = read_logits(logits, self._manifest.head)
@@ -88,50 +102,50 @@ class _Search:
 
     def _clipped_by_layer(self, best: _Trial) -> _Trial:
         for unit in tqdm(list(best.tails), "Tuning each layer's range", disable=None, leave=False):
+            if unit.endswith(
+                CELL
+            ):  # its rounding adds up over the steps, and varies widely from grid to grid
+                trials = (self._trial(best.program, {**best.tails, unit: n}) for n in range(len(_TAILS)))
+                best = _closest(trials)
+                continue
             for step in (-1, 1):
-                while 0 <= (tail := best.tails[unit] + step) < len(_TAILS):
+                while 0 <= (tail := best.tails[unit] + step) < _USUAL_TAILS:
                     trial = self._trial(best.program, {**best.tails, unit: tail})
-                    if trial.error >= best.error:
+                    if trial.error >= _CLEARLY_BETTER * best.error:
                         break
                     best = trial
         return best
 
     def _refitted(self, best: _Trial) -> _Trial:
-        """An LSTM's rounding errors add up to a drift, which the dense layers after it can take back."""
-        ops, cut = self._program.ops, self._manifest.cut
-        layers = [i for i, op in enumerate(ops) if op.kind == "dense" and len(op.output.shape) == 1]
-        # The rows near the threshold count most, since their verdicts are the ones that flip.
-        order = np.argsort(np.abs(self._margins - cut))
-        chosen = np.union1d(order[: _REFITTING_ROWS // 2], order[:: 2 * len(order) // _REFITTING_ROWS + 1])
-        rows, sample_weights = self._rows[chosen], 0.3 + np.exp(-((self._margins[chosen] - cut) ** 2) / 8)
-        for index in layers[-_REFITTED_LAYERS:]:
-            (source,) = ops[index].inputs
-            head = Program(self._program.input, ops[:index])
-            exact = self._values(head, self._manifest.encoder, rows, ops[index])
-            codes = self._values(best.model.program, best.model.encoder, rows, ops[index])
-            rounded = best.grids.whole(source).values(codes.reshape(-1, *source.shape)).reshape(exact.shape)
-            programs = (
-                replace(best.program, ops=[*best.program.ops[:index], op, *best.program.ops[index + 1 :]])
-                for op in refits(ops[index], exact, rounded, sample_weights)
-            )
-            best = _closest([best, *(self._trial(program, best.tails) for program in programs)])
+        """Rounding errors add up to a drift, which the dense ops that read them can take back."""
+        readers = defaultdict(list)  # a loop's gates share their input
+        for op in self._program.all_ops():
+            if op.kind == "dense" and len(op.output.shape) == 1:
+                readers[op.inputs[0]].append(op)
+        sources, rows = list(readers)[-_REFITTED_INPUTS:], self._rows[:_REFITTING_ROWS]
+        exact = observed(self._program, self._manifest.encoder.encode(rows), sources)
+        for source in sources:
+            codes = observed(best.model.program, best.model.encoder.encode(rows), [source])[source]
+            rounded = best.grids.whole(source).values(codes).reshape(len(codes), -1)
+            options = refits(readers[source], exact[source].reshape(rounded.shape), rounded)
+            best = _closest([best, *(self._trial(best.program.with_ops(ops), best.tails) for ops in options)])
         return best
-
-    def _values(self, program: Program, encoder: Encoder, rows: np.ndarray, reader: Op) -> np.ndarray:
-        (tensor,) = reader.inputs
-        return observed(program, encoder.encode(rows), [tensor])[tensor].reshape(len(rows), -1)
 
     def _trial(self, program: Program, tails: dict[str, int]) -> _Trial:
         encoder, cut = self._manifest.encoder, self._manifest.cut
         grids = Grids(program, self._spreads, tails, isinstance(encoder, BinEncoder), self._logits, cut)
         model = integer_model(program, grids, self._spreads, encoder)
-        margins, classes = self._read(
-            model.logits.values(self._runner(model.program, model.encoder, self._rows))
-        )
+        logits = model.logits.values(self._runner(model.program, model.encoder, self._rows))
+        margins, attacks = read_logits(logits, self._manifest.head)
+        # A shift that all rows near the threshold share is no error, since the last bias will take it back.
+        offset = float(np.average(np.clip(margins - self._margins, -2, 2), weights=self._nearness))
+        classes = classes_at(margins, attacks, cut + offset)
         # Scores centred on the threshold are a smooth stand-in for flipped verdicts.
-        error = np.abs(to_scores(margins - cut) - to_scores(self._margins - cut)).mean()
+        error = np.abs(to_scores(margins - offset - cut) - to_scores(self._margins - cut)).mean()
         error += np.mean(classes != self._classes)
-        return _Trial(error, compare(self._classes, classes), program, tails, grids, model)
+        found = self._all_classes.copy()
+        found[self._chosen] = classes
+        return _Trial(error, compare(self._all_classes, found), classes, offset, program, tails, grids, model)
 
     def weak_point(self, trial: _Trial) -> str:
         """Whether rounding the inputs alone does the damage; else the layer where the error grows most."""
@@ -143,7 +157,7 @@ class _Search:
         inputs, codes = (encoder.encode(rows) for encoder in (self._manifest.encoder, trial.model.encoder))
         rounded = grids.whole(program.input).values(codes.reshape(-1, *program.input.shape))
         alone = compare(self._classes[: len(rows)], self._read(run(program, rounded.astype(np.float32)))[1])
-        if GATE.misses(alone):
+        if alone.share < (1 + compare(self._classes[: len(rows)], trial.classes[: len(rows)]).share) / 2:
             return f"the inputs, where rounding alone flips {1 - alone.share:.1%} of verdicts"
         ends = list({op.output.layer: op.output for op in program.ops}.values())
         exact, found = observed(program, inputs, ends), observed(trial.model.program, codes, ends)
@@ -163,13 +177,18 @@ def _closest(trials: Iterable[_Trial]) -> _Trial:
     return min(trials, key=lambda trial: trial.error)
 
 
-def refits(op: Op, exact: np.ndarray, rounded: np.ndarray, sample_weights: np.ndarray) -> Iterator[Op]:
-    """By ridge regression, ops that make of the `rounded` inputs what `op` makes of the `exact` ones."""
-    assert op.weights is not None and op.bias is not None
-    shares, drift = sample_weights / sample_weights.sum(), (exact - rounded) @ op.weights.T
-    centred = (rounded - shares @ rounded) * np.sqrt(shares)[:, None]
-    left, sizes, right = np.linalg.svd(centred, full_matrices=False)
-    for damping in (1e-3, 1e3):  # the second moves little but the bias
-        gains = sizes / (sizes**2 + damping * (rounded.var(axis=0).mean() + 1e-9))
-        change = (right.T * gains) @ (left.T @ (drift * np.sqrt(shares)[:, None]))
-        yield replace(op, weights=op.weights + change.T, bias=op.bias + shares @ (drift - rounded @ change))
+def refits(ops: list[Op], exact: np.ndarray, rounded: np.ndarray) -> Iterator[list[Op]]:
+    """By ridge regression, dense ops that make of `rounded` inputs what these make of the `exact` ones."""
+    mean, drift = rounded.mean(axis=0), exact - rounded
+    left, sizes, right = np.linalg.svd((rounded - mean) / np.sqrt(len(rounded)), full_matrices=False)
+    for damping in (1e-3, 3e-2, 1e3):  # the last moves little but the bias
+        gains = sizes / (sizes**2 + damping * (rounded.var(axis=0).mean() + 1e-9)) / np.sqrt(len(rounded))
+        found = []
+        for op in ops:
+            assert op.weights is not None and op.bias is not None
+            errors = drift @ op.weights.T
+            change = (right.T * gains) @ (left.T @ errors)
+            found.append(
+                replace(op, weights=op.weights + change.T, bias=op.bias + errors.mean(axis=0) - mean @ change)
+            )
+        yield found

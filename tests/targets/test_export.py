@@ -53,7 +53,7 @@ def test_refitting_takes_back_a_drift_in_a_layers_inputs():
     exact, weights = random.normal(size=(500, 4)), random.normal(size=(2, 4))
     drifted = 0.9 * exact + 0.3
     op = Op("dense", [], None, weights, np.ones(2))
-    whole, bias_only = (drifted @ o.weights.T + o.bias for o in refits(op, exact, drifted, np.ones(500)))
+    whole, _, bias_only = (drifted @ o.weights.T + o.bias for (o,) in refits([op], exact, drifted))
     np.testing.assert_allclose(whole, exact @ weights.T + 1, atol=0.01)
     np.testing.assert_allclose(bias_only.mean(axis=0), (exact @ weights.T + 1).mean(axis=0))
 
