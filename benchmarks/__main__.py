@@ -47,7 +47,9 @@ def main(names):
         command = [sys.executable, "-m", *f"benchmarks.{COMMANDS[name]}".split()]
         figures = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
         if name in TIMED:
-            figures += "\nTimed on {cpu}, {cores} cores, {os}, Python {python}.".format(**describe_machine())
+            figures += "\nTimed on {cpu}, {cores} cores, {os}, Python {python}.".format(
+                **vars(describe_machine())
+            )
         print(f"{figures}\nWrote {name} into {write_figures(name, figures.strip())}", flush=True)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from benchmarks import models
 from edge_ids import Detector
 from edge_ids.data.loading import load_tables
+from edge_ids.data.options import ReadOptions
 from edge_ids.harness.evaluation import quality_of
 from edge_ids.model.folder import ModelFolder
 from edge_ids.report.tables import as_markdown, percent
@@ -19,7 +20,7 @@ FIGURES = ("accuracy", "macro_f1", "fpr", "recall", "agreement")
 
 def one_seed(data_set, classes, seed):
     model = models.compact(data_set, classes, seed)
-    reference, test = Detector.load(model), models.held_out(data_set, model)
+    reference, test = Detector.load(model, quick=False), models.held_out(data_set, model)
     manifest, twin = reference.manifest, Tuner(ModelFolder(model), all_targets()["pynq-z2"].board).default()
     detectors = {
         "CPU reference": reference,
@@ -29,7 +30,7 @@ def one_seed(data_set, classes, seed):
     run = {name: models.scored(detector, reference, test) for name, detector in detectors.items()}
     if classes != "binary":
         # The forest needs no validation rows, so it gets the whole training file.
-        training = load_tables([models.DATA / data_set / "train.csv.gz"], classes)
+        training = load_tables([models.DATA / data_set / "train.csv.gz"], ReadOptions(classes=classes))
         findings = run_baseline("random forest", training, test.rows, seed)
         run["random forest"] = quality_of(manifest, test.labels, *findings)
     return run
@@ -40,9 +41,9 @@ def one_seed(data_set, classes, seed):
 def main(task):
     headline, title = ("accuracy", "Accuracy") if task == "binary" else ("macro_f1", "Macro-F1")
     table = [["Data", "Model", "Accuracy", "Macro-F1", "FPR", "Recall", "Agreement", f"{title} by seed"]]
-    for data_set, classes in models.TASKS[task]:
+    for data_set, classes in models.TASKS[task] + [("nsl-kdd", "binary")] * (task == "binary"):
         runs = [one_seed(data_set, classes, seed) for seed in SEEDS]
-        name = f"{models.DATA_SETS[data_set]}, {classes}"
+        name = f"{models.TITLES[data_set]}, {classes}"
         for target, first in runs[0].items():
             means = [np.mean([run[target][f] for run in runs]) if f in first else None for f in FIGURES]
             seeds = ", ".join(percent(run[target][headline]) for run in runs)

@@ -23,7 +23,7 @@ def main():
         table.append(
             [
                 arch,
-                f"{sum(exported[0].manifest.details['multiply_adds'].values()):,}",
+                f"{sum(exported[0].manifest.multiply_adds.values()):,}",
                 percent(models.scored(reference, reference, test)["accuracy"]),
                 *(percent(models.scored(detector, reference, test)["agreement"]) for detector in exported),
                 *(["-", "as a teacher"] if arch == "attention" else fpga_cells(model)),

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_ids.data.opening import sample_rows
 from edge_ids.harness.evaluation import quality_of
-from edge_ids.harness.workloads import read_workload
 from edge_ids.runtime.manifest import read_manifest
 
 ROOT = Path(__file__).parents[1]
@@ -22,6 +22,7 @@ WORK = Path(os.environ.get("EDGE_IDS_WORK", ROOT / "build" / "benchmarks" / _DIG
 EDGE_IDS = [sys.executable, "-m", "edge_ids"]
 
 DATA_SETS = {"unsw-nb15": "UNSW-NB15", "cicids2017": "CICIDS2017", "ciciot2023": "CICIoT2023"}
+TITLES = DATA_SETS | {"nsl-kdd": "NSL-KDD"}
 TASKS = {
     "binary": [(name, "binary") for name in DATA_SETS],
     "classes": [*((name, "family") for name in DATA_SETS), ("ciciot2023", "attack")],
@@ -70,7 +71,7 @@ def sensor_bundle():
 
 
 def held_out(data_set, model):
-    return read_workload([DATA / data_set / "test.csv.gz"], read_manifest(model), None, None)
+    return sample_rows(DATA / data_set / "test.csv.gz", read_manifest(model))
 
 
 def scored(detector, reference, test):

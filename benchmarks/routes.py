@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_ids.runtime.backends.litert import tensor_view
 from edge_ids.runtime.detector import Detector
 from edge_ids.runtime.encoder import BinEncoder
-from edge_ids.runtime.backends.litert import tensor_view
 from edge_ids.runtime.manifest import read_manifest
 
 

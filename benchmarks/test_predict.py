@@ -1,13 +1,12 @@
-"""Detector.predict on the shipped detector: pytest benchmarks/test_predict.py"""
+"""Detector.classify on the shipped detector: pytest benchmarks/test_predict.py"""
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from click.testing import CliRunner
-from edge_ids.targets.export import export
 
-from edge_ids import Detector
+from edge_ids import Detector, export
 from edge_ids.cli.main import cli
 from edge_ids.model.folder import ModelFolder
 from edge_ids.runtime.places import SHIPPED_DETECTOR
@@ -20,7 +19,7 @@ each_count = pytest.mark.parametrize("count", [1, 2, 7, 64, 256, 1000, 100_000])
 def folders(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bundles")
     for target in ("rpi4", "onnx"):
-        export(MODEL, load_profile(target, "export"), folder / target)
+        export(SHIPPED_DETECTOR, target, out=folder / target)
     return {"Pi bundle": folder / "rpi4", "ONNX Runtime": folder / "onnx", "Keras": SHIPPED_DETECTOR}
 
 
@@ -45,7 +44,7 @@ def check(verdicts, count):
 @each_count
 def test_arrays(benchmark, folders, route, count):
     benchmark.group = f"batch {count}"
-    check(benchmark(Detector.load(folders[route]).predict, rows_of(count)), count)
+    check(benchmark(Detector.load(folders[route], quick=False).classify, rows_of(count)).verdicts, count)
 
 
 @pytest.mark.parametrize("route", ["Pi bundle, pandas", "Pi bundle, Polars"])
@@ -53,7 +52,7 @@ def test_arrays(benchmark, folders, route, count):
 def test_data_frames(benchmark, folders, route, count):
     benchmark.group = f"batch {count}"
     frame = (pd if "pandas" in route else pl).DataFrame(columns_of(count))
-    check(benchmark(Detector.load(folders["Pi bundle"]).predict, frame), count)
+    check(benchmark(Detector.load(folders["Pi bundle"]).classify, frame).verdicts, count)
 
 
 @pytest.mark.parametrize("route", ["Pi bundle, detect"])
