@@ -92,7 +92,8 @@ def onnx_runtime(path, manifest, count):
 
 def open_route(path, bundle, model, count):
     if path == bundle:
-        return Detector.load(bundle).predict
+        classify = Detector.load(bundle).classify
+        return lambda rows: classify(rows).verdicts
     return (onnx_runtime if path.suffix == ".onnx" else stock_tflite)(path, read_manifest(model), count)
 
 

@@ -39,7 +39,7 @@ def _with_lstm(network, unroll):
 
 
 def _convert(model, folder):
-    network = load_network(model.path)
+    network = load_network(model.path / "model.keras")
     inputs = model.manifest.encoder.encode(model.training_rows[:: len(model.training_rows) // 1024])[
         :, :, None
     ]

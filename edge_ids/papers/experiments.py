@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import log_loss
 
-from edge_ids.data.balancing import interpolate_missing, smote
 from edge_ids.data.block import Table
 from edge_ids.data.labelled import Labelled, equal_row_groups
 from edge_ids.data.leaks import ANOTHER_LABEL, reason_by_name
@@ -22,6 +21,7 @@ from edge_ids.papers.published import HELD_OUT, SECOND_SUBSET, Experiment, Paper
 from edge_ids.report.metrics import quality
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.scoring import to_scores
+from edge_ids.training.balancing import interpolate_missing, smote
 from edge_ids.training.baselines import BASELINES, run_baseline
 from edge_ids.training.network import fit_network
 from edge_ids.training.settings import Settings

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from edge_ids.runtime.errors import UsageError
 from edge_ids.targets.fpga.target import FpgaTarget
 from edge_ids.targets.onnx.target import OnnxTarget
+from edge_ids.targets.pi import PiTarget
 from edge_ids.targets.profile import Profile, all_profiles
 from edge_ids.targets.protocol import Target
-from edge_ids.targets.tflite.target import PiTarget
 
 _KINDS: dict[str, Callable[[Profile], Target]] = {"tflite": PiTarget, "onnx": OnnxTarget, "fpga": FpgaTarget}
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from edge_ids.data.balancing import class_weights, interpolate_missing, smote
 from edge_ids.data.labelled import Labelled
 from edge_ids.frontends.framework import keras, tf
 from edge_ids.runtime.encoder import MAX_BINS, BinEncoder, Encoder
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.training.architectures import build_network, training_call
+from edge_ids.training.balancing import class_weights, interpolate_missing, smote
 from edge_ids.training.encoders import VALUE_STEP, fit_bins, fit_scaling
 from edge_ids.training.loop import Examples, Schedule, run_epochs
 from edge_ids.training.settings import Settings

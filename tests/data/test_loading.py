@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_ids.data.balancing import class_weights, interpolate_missing, smote
 from edge_ids.data.labelled import Labelled, split
 from edge_ids.data.loading import load_tables
 from edge_ids.data.options import ReadOptions
 from edge_ids.data.sampling import Reservoir
 from edge_ids.runtime.columns import Column
+from edge_ids.training.balancing import class_weights, interpolate_missing, smote
 from tests.support import flows
 
 

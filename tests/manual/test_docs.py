@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import time
 from pathlib import Path
 
 import click
@@ -11,8 +12,8 @@ import pytest
 from edge_ids.cli import demo
 from edge_ids.cli.main import cli
 from edge_ids.frontends.framework import keras
-from edge_ids.targets.fpga.unrolled import tuning
 from edge_ids.targets.fpga.tools import YOSYS
+from edge_ids.targets.fpga.unrolled import tuning
 from edge_ids.traffic.benign import household
 from edge_ids.traffic.corpus import write_story
 from edge_ids.traffic.wire import write_pcap
@@ -23,6 +24,7 @@ from tests.support import ROOT, flows, run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 NEED_A_BOARD_OR_VIVADO = {"--ssh", "--build"}  # these are only parsed here; their own tests run them
+WRITE_A_FOLDER = {"train", "import", "export", "synth", "bench", "report", "reproduce", "calibrate", "demo"}
 PAPERS = {
     "unsw-nb15": ["sttl", "dttl", "sbytes", "ct_state_ttl"],
     "cicids2017": ["Flow Duration", "Flow IAT Mean", "Fwd IAT Mean", "Bwd IAT Mean"],
@@ -62,6 +64,11 @@ def small_world(tmp_path, monkeypatch):
     write_story(Path("traffic.pcap"), random)
 
 
+def test_the_examples_are_found():
+    commands = {example[0] for page in PAGES for example in examples(page) if isinstance(example, list)}
+    assert commands >= set(cli.commands) - {"self-test"}
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name)
 def test_the_examples_run(page, small_world, monkeypatch):
     if page.name != "fpga.md":  # it takes minutes for each design
@@ -73,7 +80,10 @@ def test_the_examples_run(page, small_world, monkeypatch):
             cli.get_command(click.Context(cli), example[0]).make_context(example[0], example[1:])
         else:
             words = example[: example.index(">")] if ">" in example else example
-            assert run(*words).output
+            began, result = time.time(), run(*words)
+            written = [path for path in Path().rglob("*.json") if path.stat().st_mtime >= began - 0.02]
+            # Each command either prints its result, or writes a folder whose index is new.
+            assert written if words[0] in WRITE_A_FOLDER else len(result.stdout.splitlines()) >= 2, words
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "benchmarks/README.md"], ids=lambda page: page.name)

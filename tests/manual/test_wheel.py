@@ -10,9 +10,11 @@ import numpy as np
 from edge_ids.data.tables import read_rows
 from edge_ids.model.folder import ModelFolder
 from edge_ids.runtime.places import SHIPPED_DETECTOR
+from tests.fpga.making import needs_verilator
 from tests.support import ROOT, SHARED, needs_shared, run, run_apart
 
 
+@needs_verilator
 def test_bench_works_in_an_empty_folder(tmp_path):
     site, empty = tmp_path / "site", tmp_path / "an empty földer"
     subprocess.run(
@@ -27,11 +29,8 @@ def test_bench_works_in_an_empty_folder(tmp_path):
     assert "tensorflow" not in answer.stderr.lower()
     cpu, pi, fpga = json.loads((empty / "build/report/results.json").read_text())["results"]
     assert [result["target"] for result in (cpu, pi, fpga)] == ["cpu", "rpi4", "pynq-z2"]
-    assert cpu["quality"] is None and pi["agreement"] >= 0.99 and fpga["agreement"] >= 0.975
-    assert fpga["rows_per_s"] is None or (fpga["basis"], round(fpga["rows_per_s"])) == (
-        "simulated",
-        4_761_905,
-    )
+    assert cpu["quality"] is None and pi["agreement"] >= 0.99 and fpga["agreement"] >= 0.99
+    assert (fpga["basis"], round(fpga["rows_per_s"])) == ("simulated", 4_761_905)
 
 
 @needs_shared

@@ -1,1 +1,1 @@
-"""The Raspberry Pi's bundle: a program as a TFLite file."""
+"""A program as a TFLite file."""

@@ -29,7 +29,7 @@ def class_weights(labels: np.ndarray) -> np.ndarray:
 
 def smote(data: Labelled, seed: int) -> Labelled:
     """The rows, followed by synthetic ones that bring each class up to the largest."""
-    from imblearn.over_sampling import SMOTE, SMOTENC  # slow to import, and absent on a board
+    from imblearn.over_sampling import SMOTE, SMOTENC  # slow to import
 
     is_category = np.array([column.categories is not None for column in data.columns])
     if is_category.all():
