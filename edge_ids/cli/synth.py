@@ -26,15 +26,16 @@ from edge_ids.cli.device.options import accept_option, choose_model, model_optio
 @click.option("--build", is_flag=True, help="Also make the bitstream, with AMD's Vivado and Vitis HLS.")
 @click.option(
     "--core",
-    type=click.Choice(["verilog", "hls"]),
-    help="What computes the model, and what --build builds.  [default: verilog for compact, else hls]",
+    type=click.Choice(["verilog", "engine", "hls"]),
+    help="What computes the model, and what --build builds.  [default: verilog for compact, else engine]",
 )
 @accept_option
 def command(model: Path | None, **options: Any) -> None:
     """Write an FPGA bundle, verify it, and report its fit.
 
     A compact model is fine-tuned into a fixed-point twin, whose weights each cost a few adders. Fewer adders
-    give a smaller design that follows the model less closely.
+    give a smaller design that follows the model less closely. Any other model runs in int8 on the engine,
+    whose one bitstream serves every model.
     """
     from edge_ids.api import synth
 

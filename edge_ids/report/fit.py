@@ -45,6 +45,19 @@ class HlsProject:
     layers: dict[str, dict[str, int]]
 
 
+@dataclass(frozen=True)
+class EngineUse:
+    """What one model makes of the engine."""
+
+    sizes: dict[str, int]
+    used: dict[str, int]  # of those sizes that are memories
+    layer_cycles: dict[str, int]  # the compiler's count, for one row
+
+    @property
+    def multipliers(self) -> int:
+        return self.sizes["outputs"] * self.sizes["inputs"]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Fit:
     basis: str | None  # of the resources: "yosys", "vivado" or "estimated"
@@ -75,6 +88,7 @@ class Fit:
     checks: tuple[str, ...]
     unchecked: tuple[str, ...]
 
+    engine: EngineUse | None = None
     hls: HlsProject | None = None
     vivado: Routed | None = None
     before_build: dict[str, Any] | None = None  # the figures that a build replaced

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from edge_ids.report.fit import EngineUse
 from edge_ids.report.results import GENERATED_ROWS, TRAINING_ROWS, VALIDATION_ROWS, Result
 from edge_ids.report.tables import (
     NOT_MEASURED,
@@ -113,6 +114,8 @@ def notes(results: Sequence[Result]) -> list[str]:
                 f"{name}: no cycles were counted, so it has no speed. The time of a C "
                 "simulation is not an FPGA's."
             )
+        if result.fit and result.fit.engine and result.basis != "device":
+            found.append(f"The verdicts of {name} come from {result.runtime}.")
         if result.data.startswith("a sample of"):
             found.append(f"{name} ran on {result.data}: {result.rows:,} rows.")
         if result.agreement_counts and not result.is_reference:
@@ -234,7 +237,9 @@ def profile_sections(results: Sequence[Result]) -> list[Section]:
                     [["Batch", "Encoding", "Invoking", "Whole call"], *rows],
                 )
             )
-        if layers := result.multiply_adds:
+        if (layers := result.multiply_adds) and result.fit and result.fit.engine:
+            found.append(_engine_section(name, layers, result.fit.engine))
+        elif layers:
             rows = [
                 [layer, f"{count:,}", percent(count / sum(layers.values()), 0)]
                 for layer, count in layers.items()
@@ -243,6 +248,25 @@ def profile_sections(results: Sequence[Result]) -> list[Section]:
                 Section(f"Work in {name}", "For one row.", [["Layer", "Multiply-adds", "Share"], *rows])
             )
     return found
+
+
+def _engine_section(name: str, multiply_adds: dict[str, int], engine: EngineUse) -> Section:
+    layers = {layer: (multiply_adds.get(layer, 0), cycles) for layer, cycles in engine.layer_cycles.items()}
+    layers["All"] = sum(multiply_adds.values()), sum(engine.layer_cycles.values())
+    rows = [
+        [
+            layer,
+            f"{count:,}",
+            f"{cycles:,}",
+            percent(count / cycles / engine.multipliers if cycles else None, 0),
+        ]
+        for layer, (count, cycles) in layers.items()
+    ]
+    remark = (
+        f"For one row. The array can do {engine.multipliers} multiply-adds a cycle. A cycle in which two "
+        "layers work is counted for the one that has the array."
+    )
+    return Section(f"Work in {name}", remark, [["Layer", "Multiply-adds", "Cycles", "Array's use"], *rows])
 
 
 def _yes_no(answer: bool | None) -> str:

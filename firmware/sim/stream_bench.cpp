@@ -107,9 +107,9 @@ int main() {
             return 1;
         }
         const std::vector<Result> results = stream(top, request, beats);
-        const uint64_t count = results.size();
-        std::fwrite(&count, sizeof count, 1, stdout);
-        std::fwrite(results.data(), sizeof(Result), count, stdout);
+        const uint32_t header[] = {uint32_t(results.size()), top.identity};
+        std::fwrite(header, sizeof header, 1, stdout);
+        std::fwrite(results.data(), sizeof(Result), results.size(), stdout);
         std::fflush(stdout);
     }
 }

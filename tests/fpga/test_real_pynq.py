@@ -19,6 +19,10 @@ BITSTREAM = struct.pack(">h9sh", 9, b"", 1) + b"e" + struct.pack(">i4s", 4, b"")
 @needs_verilator
 @pytest.mark.parametrize("version", ["3.0.1", "3.1.2", "4.0.0"])
 def test_the_bundle_passes_its_self_test_at_its_own_clock(version, bundle_copy, tmp_path):
+    check_self_test(version, bundle_copy, tmp_path)
+
+
+def check_self_test(version, bundle_copy, tmp_path):
     release = TOOLS / f"pynq/pynq-{version}"
     if not release.exists():
         pytest.skip("needs pynq: run scripts/setup-tools.sh --tests")

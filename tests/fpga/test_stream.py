@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edge_ids.runtime.fpga import threshold_word
+from edge_ids.runtime.fpga import MarginScale
 from edge_ids.runtime.manifest import Manifest
 from edge_ids.targets.fpga.sim.verilator import VerilatedAccelerator, beats_of, compile_accelerator
 from edge_ids.targets.fpga.unrolled.twin import LOGIT
@@ -97,7 +97,7 @@ def test_the_threshold_is_set_at_run_time(bench, row, nudge):
     rows = bench.rows(30, 2)
     margins = bench.twin.infer(rows)[0].astype(np.float64)
     cut = margins[row] + nudge
-    results = bench.accelerator.results(rows, threshold_word(cut, LOGIT.fraction))
+    results = bench.accelerator.results(rows, MarginScale(LOGIT.step).threshold(cut))
     assert np.array_equal(results["verdict"], margins > cut)
 
 

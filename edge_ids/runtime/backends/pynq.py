@@ -4,21 +4,21 @@ import threading
 import time
 from bisect import bisect_left
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pynq
 
 from edge_ids.runtime.backend import Backend
 from edge_ids.runtime.errors import EdgeIdsError
-from edge_ids.runtime.fpga import BITSTREAM, RESULT, read_results, require_overlay, threshold_word
+from edge_ids.runtime.fpga import BITSTREAM, IMAGE, LOADS_IMAGE, RESULT, image_checksum, require_overlay
 from edge_ids.runtime.manifest import Manifest
 
 _LARGEST_BUFFER_BYTES = 4 << 20
 _SMALLEST_BUFFER_BYTES = 4096  # a page
 _TIMEOUT_S = 2.0
 _SLOWNESS_ALLOWED = 20  # times what the rows should take
-_GPIO_DATA = 0x00
+_THRESHOLD_REGISTER, _IDENTITY_REGISTER = 0x00, 0x08  # the GPIO's two channels
 _STATUS_REGISTERS = {"sending": 0x04, "receiving": 0x34}
 _STATUS_BITS = {
     0x01: "halted",
@@ -31,19 +31,29 @@ _OVERRUN = 0x10  # how the receiving side reports more results than its buffer h
 _FPGA = threading.Lock()  # every backend in the process shares the one fabric
 
 
+class _Resident(NamedTuple):
+    """What the fabric holds."""
+
+    overlay: Any
+    engine: tuple[int, float] | None  # its identity and clock
+    user: object  # stands for the backend whose model and threshold it has
+
+
 class PynqBackend(Backend):
     basis = "device"
-    _in_doubt = False  # whether the last call ended in mid-transfer
     runtime = f"the FPGA, through pynq {getattr(pynq, '__version__', '')}".strip()
+    # None during a call, and so after one that ended in mid-transfer. Only a download clears the DMA then.
+    _resident: _Resident | None = None
 
-    def __init__(self, bitstream: Path, manifest: Manifest) -> None:
-        self._bitstream = bitstream
-        self._fraction = manifest.details.logit.fraction
-        self._clock_mhz = manifest.details.clock_mhz
-        self._slowest_row_s = _SLOWNESS_ALLOWED * manifest.details.cycles_per_row / (self._clock_mhz * 1e6)
-        self._threshold = threshold_word(manifest.cut, self._fraction)
+    def __init__(self, bitstream: Path, manifest: Manifest, image: bytes = b"") -> None:
+        details, self._user = manifest.details, object()
+        self._bitstream, self._image = bitstream, image
+        self._margin, self._clock_mhz = details.margin, details.clock_mhz
+        self._slowest_row_s = _SLOWNESS_ALLOWED * details.cycles_per_row / (self._clock_mhz * 1e6)
+        self._threshold = self._margin.threshold(manifest.cut)
+        self._engine = details.engine and (details.engine.identity, self._clock_mhz)
         with _FPGA:
-            self._configure()
+            PynqBackend._resident = self._take_fabric()
         # PYNQ 3.1 flushes a whole allocation however little of it is sent, so small batches get small ones.
         width = len(manifest.columns)
         self._capacities = [min(_LARGEST_BUFFER_BYTES, self._dma.buffer_max_size) // (4 * width)]
@@ -55,16 +65,28 @@ class PynqBackend(Backend):
 
     def infer(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         with _FPGA:
-            # Only a new download clears the DMA and the accelerator after a call that ended in mid-transfer.
-            # And another overlay may have taken the fabric, with its own DMA at the same address.
-            if self._in_doubt or not self._overlay.is_loaded():
-                self._configure()
-            self._in_doubt = True
+            resident = self._take_fabric()
             words = self._stream(rows)
-            self._in_doubt = False
-        return read_results(words.view(RESULT), self._fraction)
+            PynqBackend._resident = resident
+        return self._margin.read(words.view(RESULT))
 
-    def _configure(self) -> None:
+    def _take_fabric(self) -> _Resident:
+        resident, PynqBackend._resident = PynqBackend._resident, None
+        # Another overlay may have taken the fabric, with its own DMA at the same address.
+        if resident and not resident.overlay.is_loaded():
+            resident = None
+        if resident and resident.user is self._user:
+            return resident
+        is_our_engine = resident and self._engine and resident.engine == self._engine
+        overlay = resident.overlay if resident and is_our_engine else self._download()
+        self._dma, registers = overlay.dma, overlay.threshold.mmio
+        self._sending, self._receiving = self._dma.sendchannel, self._dma.recvchannel
+        if self._engine:
+            self._load_image(registers, self._engine[0])
+        registers.write(_THRESHOLD_REGISTER, self._threshold & 0xFFFFFFFF)
+        return _Resident(overlay, self._engine, self._user)
+
+    def _download(self) -> Any:
         try:
             overlay = pynq.Overlay(str(self._bitstream), download=False)
             # The block design has no board preset, so its clock dividers may be for another PLL rate.
@@ -81,10 +103,21 @@ class PynqBackend(Backend):
             raise EdgeIdsError(
                 f"{self._bitstream} is not an edge-ids design: it lacks the DMA or the threshold register"
             )
-        overlay.threshold.mmio.write(_GPIO_DATA, self._threshold & 0xFFFFFFFF)
-        self._overlay, self._dma = overlay, overlay.dma
-        self._sending, self._receiving = self._dma.sendchannel, self._dma.recvchannel
-        self._in_doubt = False
+        return overlay
+
+    def _load_image(self, registers: Any, identity: int) -> None:
+        if (found := registers.read(_IDENTITY_REGISTER)) != identity:
+            raise EdgeIdsError(
+                f"{self._bitstream} is the design {found:08x}, and this model needs the engine "
+                f"{identity:08x}. Run build.sh in the bundle on a machine with Vivado"
+            )
+        sent, received = _allocate(1, len(self._image) // 4)
+        sent.view(np.uint32)[0] = np.frombuffer(self._image, np.uint32)
+        registers.write(_THRESHOLD_REGISTER, LOADS_IMAGE)
+        self._receiving.transfer(received)
+        self._sending.transfer(sent)
+        if self._collect(received)[0] != image_checksum(self._image):
+            raise EdgeIdsError("the model's image did not reach the FPGA whole: its checksum came back wrong")
 
     def _stream(self, rows: np.ndarray) -> np.ndarray:
         """Each row's result word."""
@@ -146,4 +179,5 @@ def _allocate(capacity: int, width: int) -> tuple[Any, Any]:
 
 def open_backend(folder: Path, manifest: Manifest) -> Backend:
     require_overlay(folder)
-    return PynqBackend((folder / BITSTREAM).resolve(), manifest)
+    image = (folder / IMAGE).read_bytes() if manifest.details.engine else b""
+    return PynqBackend((folder / BITSTREAM).resolve(), manifest, image)

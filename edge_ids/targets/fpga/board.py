@@ -25,6 +25,9 @@ class Toolchain(Protocol):
     def write_project(self, bundle: Path, board: "Board", cores: tuple[str, ...]) -> None:
         """Write build.sh and what it needs. It can build any of `cores`, and by default the first."""
 
+    def would_build(self, bundle: Path, overlay: Path) -> bool:
+        """Whether `overlay` is all that this engine bundle's build.sh would make."""
+
     def read_reports(self, bundle: Path, board: "Board", fit: Fit) -> Fit:
         """`fit`, with what build.sh has measured."""
 
@@ -45,6 +48,7 @@ class Board:
     crystal_mhz: float
     resources: dict[str, float]
     reserved: dict[str, float]  # for the link's own logic
+    engine: dict[str, int]  # its sizes
 
     def room(self, resource: str) -> float:
         return self.resources[resource] - self.reserved[resource]

@@ -24,6 +24,7 @@ class Accelerator:
     builds: tuple[str, ...]  # the cores that build.sh can be asked for, its default first
     advice: str = ""  # for when it misses the gate
     most_rows: int | None = None  # that a slow backend should be given
+    precision: str = "fixed point"
 
 
 class Core(Protocol):

@@ -101,6 +101,12 @@ def describe(fit: Fit, board: Board) -> list[str]:
             f"At {fit.clock_mhz:g} MHz (basis: {fit.cycles_basis}): "
             f"{fit.rows_per_s:,} rows a second, and a latency of {fit.latency_cycles:,} cycles."
         )
+    if engine := fit.engine:
+        shares = (
+            f"{count / engine.sizes[name]:.0%} of its {name.replace('_', ' ')}"
+            for name, count in engine.used.items()
+        )
+        lines.append(f"This model takes, of the engine: {', '.join(shares)}.")
     if routed := fit.vivado:
         lines.append(
             f"Timing is met with {routed.setup_slack_ns} ns to spare, at {routed.power_w} W (basis: vivado)."

@@ -12,11 +12,13 @@ from edge_ids.report.agreement import Agreement
 from edge_ids.report.fit import FIT, Fit
 from edge_ids.runtime.backend import Backend
 from edge_ids.runtime.errors import EdgeIdsError, UsageError
-from edge_ids.runtime.manifest import Manifest
+from edge_ids.runtime.fpga import BITSTREAM
+from edge_ids.runtime.manifest import Manifest, read_manifest
 from edge_ids.runtime.records import to_json
 from edge_ids.targets.fpga.board import Board, Link, Toolchain
 from edge_ids.targets.fpga.core import Core
-from edge_ids.targets.fpga.figures import describe
+from edge_ids.targets.fpga.engine.core import EngineCore
+from edge_ids.targets.fpga.figures import describe, with_check
 from edge_ids.targets.fpga.hls.core import HlsCore, teacher_command
 from edge_ids.targets.fpga.tools import COMPILER, VERILATOR, YOSYS, describe_failure, render, scratch_copy
 from edge_ids.targets.fpga.unrolled.core import TwinCore, has_alkaid
@@ -37,6 +39,7 @@ _CORES: dict[str, Core] = {
     "verilog": TwinCore(verilog=True),
     "hls-twin": TwinCore(verilog=False),
     "hls": HlsCore(),
+    "engine": EngineCore(),
 }
 
 
@@ -64,15 +67,24 @@ class FpgaTarget:
 
     def write(self, job: Job) -> Built:
         board, folder, core = self.board, job.folder, _choose_core(job)
-        for tool in board.toolchain.tools(core.removesuffix("-twin")) if job.options.build else ():
-            tool.require("--build")
+        tools = board.toolchain.tools(core.removesuffix("-twin")) if job.options.build else ()
+        for tool in tools if core != "engine" or not (job.out / BITSTREAM).is_file() else ():
+            tool.require("--build")  # before the work, unless the bitstream may be kept
         made = _CORES[core].write(job, board)
         board.toolchain.write_project(folder, board, made.builds)
         board.link.write_launcher(folder)
         write_zipapp(folder)
 
         def finish(_: Agreement) -> list[str]:
-            fit = _build_bitstream(job, board, made.fit) if job.options.build else made.fit
+            fit = made.fit
+            if core == "engine" and _has_same_engine(job, board):
+                shutil.copytree(job.out / "overlay", folder / "overlay")
+                fit = board.toolchain.read_reports(folder, board, fit)
+                fit = with_check(
+                    fit, f"The bitstream in {job.out.name}/overlay is of the same engine, and was kept."
+                )
+            elif job.options.build:
+                fit = _build_bitstream(job, board, fit)
             (folder / FIT).write_text(json.dumps(to_json(fit), indent=1) + "\n", encoding="utf-8")
             findings = describe(fit, board)
             render(
@@ -81,7 +93,8 @@ class FpgaTarget:
                 board=board,
                 findings=findings,
                 cores=made.builds,
-                built=job.options.build,
+                has_hls=(folder / "hls").is_dir(),
+                built=(folder / BITSTREAM).is_file(),
             )
             return findings
 
@@ -91,7 +104,7 @@ class FpgaTarget:
             "fpga",
             encoder=made.encoder,
             details=made.details,
-            precision="fixed point",
+            precision=made.precision,
             check_tolerance=1e-9,
         )
         return Built(manifest, made.backend, made.advice, finish, made.most_rows)
@@ -107,7 +120,9 @@ def open_backend(folder: Path, manifest: Manifest) -> Backend:
 
 def _choose_core(job: Job) -> str:
     options = job.options
-    if untuned_twin(job.model.graph, job.model.manifest):
+    if options.core == "engine" and (options.max_luts or options.min_accuracy):
+        raise UsageError("--max-luts and --min-accuracy size a compact model's own core, not --core engine")
+    if options.core != "engine" and untuned_twin(job.model.graph, job.model.manifest):
         if options.core == "verilog" and not has_alkaid():
             raise EdgeIdsError("the Verilog core needs alkaid, which is not installed here. Leave out --core")
         return "verilog" if options.core != "hls" and has_alkaid() else "hls-twin"
@@ -118,7 +133,16 @@ def _choose_core(job: Job) -> str:
     }
     if option := next(filter(for_twins.get, for_twins), None):
         raise UsageError(f"{option} needs a compact model. Make one with `{teacher_command(job.model)}`")
-    return "hls"
+    return "hls" if options.core == "hls" else "engine"
+
+
+def _has_same_engine(job: Job, board: Board) -> bool:
+    """Whether the bundle in `job.out` is whole, and has the bitstream that this one would get."""
+    try:
+        read_manifest(job.out)
+    except EdgeIdsError:
+        return False
+    return board.toolchain.would_build(job.folder, job.out / "overlay")
 
 
 def _build_bitstream(job: Job, board: Board, fit: Fit) -> Fit:

@@ -98,7 +98,7 @@ class Overlay:
         self.transfers = 0
         self.ip_dict = dict.fromkeys(settings.get("names", ["dma", "threshold"]))
         self._registers = {0: 0}
-        self.threshold = SimpleNamespace(mmio=SimpleNamespace(write=self._write_threshold))
+        self.threshold = SimpleNamespace(mmio=SimpleNamespace(write=self._write_threshold, read=self._read))
         limit = (1 << settings.get("length_bits", 26)) - 1
         if program := settings.get("program"):
             self._fabric = Fabric(program)
@@ -113,6 +113,10 @@ class Overlay:
 
     def is_loaded(self):
         return self is overlays[-1]
+
+    def _read(self, offset):
+        assert offset == 8, "the GPIO's inputs are its second channel"
+        return self._fabric.identity
 
     def _write_threshold(self, offset, value):
         assert type(value) is int and 0 <= value < 1 << 32, "MMIO takes an unsigned Python int"

@@ -62,6 +62,7 @@ class Board(embedded_device.EmbeddedDevice):
 
     def _xrt_download(self, data):
         self.fabric, self.mapped[DMA] = Fabric(self._simulation), DmaRegisters(self)
+        self.mapped[GPIO][2] = self.fabric.identity
         print(f"Downloaded at {pynq.Clocks.fclk0_mhz:g} MHz", file=sys.stderr)
 
     def allocate_bo(self, size, idx, cacheable):

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from edge_ids.runtime.backend import Backend
-from edge_ids.runtime.fpga import read_results
+from edge_ids.runtime.fpga import MarginScale
 from edge_ids.targets.fpga.shell import Shell
 from edge_ids.targets.fpga.sim.verilator import VerilatedAccelerator, compile_accelerator
 from edge_ids.targets.fpga.tools import VERILATOR
@@ -21,7 +21,7 @@ class VerilogBackend(Backend):
 
     def __init__(self, shell: Shell, rtl: Path) -> None:
         self._program = compile_accelerator(rtl)
-        self._fraction = shell.logit.fraction
+        self._margin = MarginScale(shell.logit.step)
         self.accelerator = VerilatedAccelerator(self._program)
         self.runtime = f"the whole accelerator under {VERILATOR.version()}"
 
@@ -31,7 +31,7 @@ class VerilogBackend(Backend):
         accelerators = [self.accelerator, *(VerilatedAccelerator(self._program) for _ in parts[1:])]
         with ThreadPoolExecutor(len(parts)) as threads:
             results = np.concatenate(list(threads.map(VerilatedAccelerator.results, accelerators, parts)))
-        return read_results(results, self._fraction)
+        return self._margin.read(results)
 
 
 class CoreBackend(Backend):

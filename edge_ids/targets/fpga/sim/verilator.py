@@ -71,7 +71,7 @@ class VerilatedAccelerator:
         request = [len(beats), threshold, expected, self._patience, *stalls_percent, seed, reset_first]
         with self._simulation.lock:
             self._simulation.send(np.array(request, "<i4").tobytes() + beats.tobytes())
-            count = int.from_bytes(self._simulation.receive(8), "little")
+            count, _identity = np.frombuffer(self._simulation.receive(8), "<u4").tolist()
             return np.frombuffer(self._simulation.receive(count * ANSWER.itemsize), ANSWER)
 
     def results(self, rows: np.ndarray, threshold: int = 0) -> np.ndarray:

@@ -32,5 +32,9 @@ if {![regexp {All user specified timing constraints are met} [read $report]]} {
     error "the design fails timing at $clock_mhz MHz; see overlay/timing.rpt"
 }
 close $report
+if {$core eq "engine"} {
+    # These let `synth` tell that the bitstream serves another model too.
+    file copy rtl/edge_ids_config.vh settings.tcl vivado/block_design.tcl overlay
+}
 file copy vivado_prj/system.runs/impl_1/system_wrapper.bit overlay/edge_ids.bit
 file copy vivado_prj/system.gen/sources_1/bd/system/hw_handoff/system.hwh overlay/edge_ids.hwh

@@ -1,16 +1,17 @@
 # Makes project/system.xpr. In the bundle: vivado -mode batch -source vivado/project.tcl -tclargs CORE
-# CORE is verilog or hls; hls/build_core.tcl must have run for the second.
+# CORE is engine, verilog or hls; hls/build_core.tcl must have run for the last.
 
 source settings.tcl
 
 set core [lindex $argv 0]
-set core_folders {verilog rtl/core hls hls/core_prj/solution1/syn/verilog}
+set core_folders {engine rtl verilog rtl/core hls hls/core_prj/solution1/syn/verilog}
 if {![dict exists $core_folders $core]} {
-    error "the core must be verilog or hls, not '$core'"
+    error "the core must be engine, verilog or hls, not '$core'"
 }
 set core_folder [dict get $core_folders $core]
-if {![file exists $core_folder/edge_ids_core.v]} {
-    error "$core_folder/edge_ids_core.v is missing"
+set core_file $core_folder/edge_ids_[expr {$core eq "engine" ? "engine" : "core"}].v
+if {![file exists $core_file]} {
+    error "$core_file is missing"
 }
 if {![info exists folder]} {set folder project}
 if {[file exists $folder/system.xpr]} {
@@ -21,7 +22,7 @@ create_project -force system $folder -part $part
 # Left alone, Vivado only warns of a memory file that it cannot open, and builds an empty table.
 set_msg_config -id {Synth 8-4445} -new_severity ERROR
 add_files -norecurse [glob rtl/*.v rtl/*.vh rtl/*.mem]
-add_files -norecurse [glob $core_folder/*.{v,vh,dat}]
+if {$core ne "engine"} {add_files -norecurse [glob $core_folder/*.{v,vh,dat}]}
 set_property include_dirs [list [file normalize rtl] [file normalize $core_folder]] [current_fileset]
 update_compile_order -fileset sources_1
 
