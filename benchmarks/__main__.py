@@ -14,6 +14,7 @@ UNTIMED = {
     "accuracy": "accuracy binary",
     "classes": "accuracy classes",
     "architectures": "architectures",
+    "kernels": "kernels",
     "fit": "fpga fit",
     "area": "fpga area",
     "dual-head": "papers dual-head",

@@ -21,7 +21,7 @@ from edge_ids.runtime.stored import CHECK, SAMPLE, Sample, read_arrays, write_ar
 
 GRAPH = "graph.npz"
 _CHECK_ROWS = 64
-_CHECKED_MARGINS = 8  # on each side of the threshold; further out, a fault no longer moves the score
+_CHECKED_MARGINS = 8  # on each side of the threshold
 
 
 class ModelFolder:
@@ -88,14 +88,19 @@ def rows_like(manifest: Manifest, *real: np.ndarray) -> np.ndarray:
     return generate_rows(np.concatenate(real), np.array([c.categories is not None for c in manifest.columns]))
 
 
+def spread_over_scores(margins: np.ndarray, cut: float) -> np.ndarray:
+    """Rows at even steps of margin, so that most lie where a fault moves the score."""
+    order = np.argsort(margins)
+    low, high = margins[order[[0, -1]]].clip(cut - _CHECKED_MARGINS, cut + _CHECKED_MARGINS)
+    return order[
+        np.searchsorted(margins[order], np.linspace(low, high, _CHECK_ROWS)).clip(max=len(order) - 1)
+    ]
+
+
 def seal(folder: Path, manifest: Manifest, backend: Backend, generated_rows: np.ndarray) -> Manifest:
     """Write check vectors scored by `backend`, and the manifest. Call it last."""
     margins, attacks = backend.infer(generated_rows)
-    classes, order = classes_at(margins, attacks, manifest.cut), np.argsort(margins)
-    low, high = margins[order[[0, -1]]].clip(manifest.cut - _CHECKED_MARGINS, manifest.cut + _CHECKED_MARGINS)
-    spread = order[
-        np.searchsorted(margins[order], np.linspace(low, high, _CHECK_ROWS)).clip(max=len(order) - 1)
-    ]
+    classes, spread = classes_at(margins, attacks, manifest.cut), spread_over_scores(margins, manifest.cut)
     of_each_class = [np.flatnonzero(classes == index)[:2] for index in np.unique(classes)]
     chosen = np.unique(np.concatenate([spread, *of_each_class]))
     write_arrays(

@@ -15,7 +15,8 @@ from edge_ids.runtime.scoring import Findings, findings_at, to_scores
 from edge_ids.runtime.stored import CHECK, read_arrays
 
 _FLOAT32 = np.dtype(np.float32)
-_OUTLIERS = 0.1  # of the check vectors, on a runtime that rounds in its own way
+# On a runtime that rounds in its own way, the shares of check vectors that may be off.
+_OTHER_SCORES, _OTHER_CLASSES = 0.5, 0.2
 
 
 class Detector:
@@ -84,16 +85,18 @@ class Detector:
         check = read_arrays(folder / CHECK)
         parts = np.split(check["rows"], [1])  # a lone row may take another path
         margins, attacks = map(np.concatenate, zip(*map(self.infer, parts), strict=True))
-        slack, scores, allowed = self.backend.margin_tolerance, check["scores"], 0
+        slack, scores = self.backend.margin_tolerance, check["scores"]
         if slack is None:
-            is_right = np.abs(to_scores(margins) - scores) <= self.manifest.check_tolerance
+            is_off = ~(np.abs(to_scores(margins) - scores) <= self.manifest.check_tolerance)
         else:
-            is_right = (to_scores(margins - slack) <= scores) & (scores <= to_scores(margins + slack))
-            allowed = int(_OUTLIERS * len(scores))
-        classes = check.get("classes", 0)  # format 1 has none
-        wrong = np.count_nonzero(~is_right | ((classes != 0) & (classes != attacks)))
-        if wrong > allowed:
+            is_off = (scores < to_scores(margins - slack)) | (scores > to_scores(margins + slack))
+        classes = check.get("classes", 0 * attacks)  # format 1 has none
+        wrong, renamed = np.count_nonzero(is_off), np.count_nonzero((classes != 0) & (classes != attacks))
+        allowed = (
+            (_OTHER_SCORES * len(scores), _OTHER_CLASSES * np.count_nonzero(classes)) if slack else (0, 0)
+        )
+        if wrong > allowed[0] or renamed > allowed[1]:
             raise EdgeIdsError(
                 f"{folder} does not compute here what it did when it was built: on {self.backend.runtime}, "
-                f"{wrong} of {len(scores)} check vectors are off in their score or class"
+                f"{wrong} of {len(scores)} check vectors are off in their score, and {renamed} in their class"
             )

@@ -57,6 +57,8 @@ class LiteRtDetails:
     batch_rows: int  # the most that one call of the runtime is given
     output_scale: float = 1.0  # logit = scale * (output - zero)
     output_zero: float = 0.0
+    # How far TFLite's built-in int8 kernels, which tflite-runtime uses, move most check vectors' margins.
+    builtin_kernel_error: float | None = None
 
 
 _DETAILS: dict[str, Any] = {"keras": ReferenceDetails, "litert": LiteRtDetails, "fpga": FpgaDetails}

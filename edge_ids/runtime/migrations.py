@@ -17,6 +17,8 @@ def _from_format_1(content: Content) -> Content:
     if training.get("arch") == "imported":  # its "validation" rows were training rows
         training = {key: value for key, value in training.items() if not key.startswith("validation_")}
     is_fpga = content["backend"] == "fpga"
+    if details.get("precision") == "int8":
+        details["builtin_kernel_error"] = 0.5  # it was not measured, and this is the most that has been seen
     if is_fpga:
         details["core"] = "verilog" if "twin.npz" in content["files"] else "hls"
     return content | {

@@ -38,7 +38,7 @@ class PiTarget:
             model.write(job.folder / FLOAT_COPY)
             seal(job.folder / FLOAT_COPY, model.manifest, model.backend(), job.generated_rows)
             integer = integer_model(job.model)
-            model = TfliteModel.in_int8(integer, manifest)
+            model = TfliteModel.in_int8(integer, manifest, job.generated_rows)
             advice = (
                 f"The error arises in {integer.weak_point}. Export with --precision float32, or distil the "
                 "model: edge-ids train DATA --teacher MODEL."

@@ -57,6 +57,13 @@ def test_the_bundle_stands_alone(workshop, flow_model, tmp_path, runtime):
         assert call(*detect) == run("detect", workshop / "test.csv", "--model", bundle).stdout
 
 
+def test_a_long_lstm_passes_its_check_on_tflite_runtime(workshop, tmp_path):
+    """Its kernels round in their own way, and sixteen steps make much of that."""
+    run("train", workshop / "train.csv", "--arch", "dual-head", "--epochs", 4, "--out", tmp_path / "model")
+    run("export", "--model", tmp_path / "model", "--out", tmp_path / "pi")
+    assert "match on tflite-runtime" in call("sh", tmp_path / "pi/install.sh", "--runtime", "tflite-runtime")
+
+
 needs_qemu = pytest.mark.skipif(not shutil.which("qemu-aarch64-static"), reason="needs qemu-user-static")
 
 

@@ -149,13 +149,13 @@ def test_check_vectors_catch_a_model_that_names_other_classes(flow_classes_model
         Detector.load(flow_classes_model)
 
 
-def test_a_runtime_that_rounds_its_own_way_may_be_two_codes_off_and_no_more(pi_bundle, monkeypatch):
+def test_a_runtime_that_rounds_its_own_way_may_be_a_code_off_and_no_more(pi_bundle, monkeypatch):
     step, infer = read_manifest(pi_bundle).details.output_scale, LiteRtBackend.infer
     monkeypatch.setattr(litert._runtime, "__name__", "tflite_runtime")
     monkeypatch.setattr(
         LiteRtBackend, "infer", lambda *call: (infer(*call)[0] + codes * step, infer(*call)[1])
     )
-    codes = 2
+    codes = 1
     Detector.load(pi_bundle)
     codes = 3
     with pytest.raises(EdgeIdsError, match="check vectors are off"):

@@ -21,7 +21,6 @@ MODEL = "model.tflite"
 FEW_ROWS_MODEL = "few-rows.tflite"  # gives the same bits, sooner for up to _FEW_ROWS
 _FEW_ROWS = 8
 FLOAT_COPY = "float32"  # inside an int8 bundle, a bundle of the unquantized model to time it against
-_OTHER_ROUNDING_CODES = 2.5  # how far tflite-runtime's int8 kernels may move most outputs
 
 try:
     import ai_edge_litert as _runtime
@@ -33,10 +32,10 @@ except ModuleNotFoundError:
 _unannounced = threading.Lock()  # taken for good by the first interpreter
 
 
-def start_interpreter(model: bytes, batch_rows: int) -> Any:
+def start_interpreter(model: bytes, batch_rows: int, **options: Any) -> Any:
     # XNNPACK announces itself once in a process.
     with native_output_hidden() if _unannounced.acquire(blocking=False) else nullcontext():
-        interpreter = Interpreter(model_content=model, num_threads=1)
+        interpreter = Interpreter(model_content=model, num_threads=1, **options)
         details = interpreter.get_input_details()[0]
         interpreter.resize_tensor_input(details["index"], [batch_rows, *details["shape"][1:]])
         interpreter.allocate_tensors()
@@ -57,8 +56,8 @@ def tensor_view(interpreter: Any, details: dict[str, Any]) -> np.ndarray:
 class Session:
     """An interpreter for one batch size. One thread at a time may use it."""
 
-    def __init__(self, model: bytes, encoder: Encoder, size: int, row_width: int) -> None:
-        interpreter = start_interpreter(model, size)
+    def __init__(self, model: bytes, encoder: Encoder, size: int, row_width: int, **options: Any) -> None:
+        interpreter = start_interpreter(model, size, **options)
         self.size = size
         self.invoke: Callable[[], None] = interpreter.invoke  # keeps the interpreter, and so the views, alive
         self.encode = encoder.writer(size)
@@ -92,8 +91,8 @@ class LiteRtBackend(Backend):
         }
         self._findings_by_cut: dict[float, Findings] = {}
         self._has_one_code = manifest.precision == "int8" and len(manifest.classes) == 2
-        if manifest.precision == "int8" and _runtime.__name__ == "tflite_runtime":
-            self.margin_tolerance = _OTHER_ROUNDING_CODES * details.output_scale
+        if details.builtin_kernel_error is not None and _runtime.__name__ == "tflite_runtime":
+            self.margin_tolerance = details.builtin_kernel_error + 1.5 * details.output_scale
 
     def infer(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._read(self._outputs(rows))

@@ -4,14 +4,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from ai_edge_litert.interpreter import OpResolverType
 
 from edge_ids.ir.graph import Node
 from edge_ids.ir.lowering import lower
 from edge_ids.ir.program import IntegerModel, Program
 from edge_ids.ir.unrolling import unroll
+from edge_ids.model.folder import spread_over_scores
 from edge_ids.runtime.backends.litert import FEW_ROWS_MODEL, MODEL, LiteRtBackend, Session
 from edge_ids.runtime.encoder import Encoder
 from edge_ids.runtime.manifest import LiteRtDetails, Manifest
+from edge_ids.runtime.scoring import read_logits
 from edge_ids.targets.tflite.merging import merge_gates
 from edge_ids.targets.tflite.writer import write_tflite
 
@@ -31,9 +34,19 @@ class TfliteModel:
         return cls(replace(manifest, precision="float32", details=details), write_tflite(program))
 
     @classmethod
-    def in_int8(cls, model: IntegerModel, manifest: Manifest) -> "TfliteModel":
+    def in_int8(cls, model: IntegerModel, manifest: Manifest, rows: np.ndarray) -> "TfliteModel":
         program = unroll(model.program)
-        details = LiteRtDetails(_batch_rows(program), model.logits.scale, model.logits.zero)
+
+        def margins(rows: np.ndarray, kernels: str) -> np.ndarray:
+            codes = run_in_litert(model.program, model.encoder, rows, kernels)
+            return read_logits(model.logits.values(codes), manifest.head)[0]
+
+        usual = margins(rows, "AUTO")
+        checked = np.unique(spread_over_scores(usual, manifest.cut))
+        error = np.quantile(
+            np.abs(margins(rows[checked], "BUILTIN_WITHOUT_DEFAULT_DELEGATES") - usual[checked]), 0.75
+        )
+        details = LiteRtDetails(_batch_rows(program), model.logits.scale, model.logits.zero, float(error))
         manifest = replace(manifest, precision="int8", encoder=model.encoder, details=details)
         merged = merge_gates(program)
         return cls(manifest, write_tflite(program), write_tflite(merged) if merged else None)
@@ -48,10 +61,19 @@ class TfliteModel:
                 (folder / name).write_bytes(content)
 
 
-def run_in_litert(program: Program, encoder: Encoder, rows: np.ndarray) -> np.ndarray:
-    """The program's outputs for raw rows, many times as fast as the interpreter gives them."""
+def run_in_litert(program: Program, encoder: Encoder, rows: np.ndarray, kernels: str = "AUTO") -> np.ndarray:
+    """The program's outputs for raw rows, many times as fast as the interpreter gives them.
+
+    `kernels` names one of LiteRT's kernel sets. The usual one is XNNPACK.
+    """
     program = unroll(program)
-    session = Session(write_tflite(program), encoder, _batch_rows(program), rows.shape[1])
+    session = Session(
+        write_tflite(program),
+        encoder,
+        _batch_rows(program),
+        rows.shape[1],
+        experimental_op_resolver_type=OpResolverType[kernels],
+    )
     starts = range(0, len(rows), session.size)
     return np.concatenate([session.run(rows[start : start + session.size]).copy() for start in starts])
 
