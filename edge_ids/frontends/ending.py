@@ -5,9 +5,22 @@ from dataclasses import replace
 import numpy as np
 
 from edge_ids.ir import graph
+from edge_ids.ir.gathering import reshaped
 from edge_ids.ir.graph import Node
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.manifest import ReferenceDetails
+
+
+def input_node(shape: tuple[int | None, ...]) -> Node:
+    """For a network whose input has this shape after the batch. Axes of length 1 may be reshaped in."""
+    known = tuple(length for length in shape if length)
+    long_axes = tuple(length for length in known if length > 1)
+    if not shape or known != shape or len(shape) > 3 or len(long_axes) > 2:
+        raise EdgeIdsError(
+            f"the model takes inputs [{', '.join(map(str, ['n', *shape]))}]; it must take [n, F], "
+            "[n, F, 1] or [n, T, F], with a fixed T and F"
+        )
+    return reshaped(graph.Input("input", [], known if len(known) < 3 else (*long_axes, 1, 1)[:2]), known)
 
 
 def row_width(output: Node) -> int:
@@ -37,7 +50,16 @@ def ending_in_logits(output: Node, benign_output: int | None) -> tuple[Node, Ref
     `benign_output` is None where the only output scores attacks.
     """
     count, details = output_count(output), ReferenceDetails(benign_output=benign_output)
-    last = output.inputs[0] if isinstance(output, graph.Reshape) else output
+    last = _before_reshapes(output)
+    if isinstance(last, graph.Activation) and last.kind == "log":
+        # A softmax's logarithms differ from each other as its logits do.
+        shares = _before_reshapes(last.inputs[0])
+        if (
+            isinstance(shares, graph.Activation)
+            and shares.kind == "softmax"
+            and shares.shape[-1] == count > 1
+        ):
+            last = graph.Reshape(last.name, shares.inputs, shares.shape)
     if isinstance(last, graph.Activation):
         if last.kind not in ("sigmoid", "softmax") or last.shape[-1] != count:
             raise EdgeIdsError(
@@ -46,9 +68,13 @@ def ending_in_logits(output: Node, benign_output: int | None) -> tuple[Node, Ref
         if (last.kind, count) == ("softmax", 1):
             raise EdgeIdsError("the model ends in a softmax over one output, which is always 1")
         details, last = replace(details, ending=last.kind), last.inputs[0]
-    flat = last if last.shape == (count,) else graph.Reshape(last.name, [last], (count,))
+    flat = reshaped(last, (count,))
     matrix = _arrangement(count, benign_output)
     return graph.Linear(last.name, [flat], matrix.shape[1:], matrix[None], np.zeros(matrix.shape[1])), details
+
+
+def _before_reshapes(node: Node) -> Node:
+    return _before_reshapes(node.inputs[0]) if isinstance(node, graph.Reshape) else node
 
 
 def to_logits(outputs: np.ndarray, details: ReferenceDetails) -> np.ndarray:

@@ -15,14 +15,15 @@ from typing import Any
 import h5py
 
 from edge_ids.frontends.framework import keras
+from edge_ids.frontends.keras_2 import load_keras_2
 from edge_ids.frontends.keras_reader import ACTIVATIONS, READERS, unsupported
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.limits import MAX_MODEL_BYTES, require_at_most
 
 _CONFIG, _METADATA, _WEIGHTS = "config.json", "metadata.json", "model.weights.h5"
-_CLASSES = {*READERS, "InputLayer", "Model", "__keras_tensor__", "__tuple__", "__list__"}
+_CLASSES = {*READERS, "InputLayer", "Model", "TFOpLambda"}
+_CLASSES |= {"__keras_tensor__", "__tuple__", "__list__", "__slice__", "__ellipsis__"}
 _TRAINING_ONLY = ("_initializer", "_regularizer", "_constraint", "compile_config", "time_major")
-_KERAS_2_HARD_SIGMOID = 1.2  # its slope was 1/5, and Keras 3's is 1/6
 
 
 def load_keras_file(path: Path) -> Any:
@@ -53,12 +54,10 @@ def _load_archive(path: Path, scratch: Path) -> Any:
         )
         metadata, config = (json.loads(archive.read(name)) for name in (_METADATA, _CONFIG))
         weights = Path(archive.extract(_WEIGHTS, scratch))
-    if metadata.get("keras_version", "3").startswith("2"):
-        raise EdgeIdsError(
-            f"{path} is in Keras 2's .keras format, which Keras 3 cannot read. Save it there as .h5"
-        )
     with h5py.File(weights) as file:
         _check_arrays(file, path)
+        if metadata.get("keras_version", "3").startswith("2"):
+            return load_keras_2(_vetted(config, "the model"), file)
     with zipfile.ZipFile(scratch / "model.keras", "w") as copy:
         copy.writestr(_METADATA, json.dumps(metadata))
         copy.writestr(_CONFIG, json.dumps(_vetted(config, "the model")))
@@ -74,12 +73,12 @@ def _load_h5(path: Path, scratch: Path) -> Any:
             raise EdgeIdsError(
                 f"{path} holds weights and no model. Save it with model.save, not save_weights"
             )
-        file.attrs["model_config"] = json.dumps(_vetted(json.loads(file.attrs["model_config"]), "the model"))
+        description = _vetted(json.loads(file.attrs["model_config"]), "the model")
         version = file.attrs.get("keras_version", "2")
-    network = keras.saving.load_model(copy, compile=False, safe_mode=True)
-    if (version.decode() if isinstance(version, bytes) else version).startswith("2"):
-        _keep_old_hard_sigmoid(network)
-    return network
+        if (version.decode() if isinstance(version, bytes) else version).startswith("2"):
+            return load_keras_2(description, file)
+        file.attrs["model_config"] = json.dumps(description)
+    return keras.saving.load_model(copy, compile=False, safe_mode=True)
 
 
 def _check_arrays(file: Any, path: Path) -> None:
@@ -104,9 +103,8 @@ def _vetted(item: Any, layer: str) -> Any:
     if "class_name" in item:
         config, kind = item.get("config"), item["class_name"]
         layer = config.get("name", layer) if isinstance(config, dict) else layer
-        is_custom = str(item.get("module") or "keras").split(".")[0] != "keras" or item.get(
-            "registered_name"
-        ) not in (None, kind)
+        package = str(item.get("module") or "keras").split(".")[0]
+        is_custom = package not in ("keras", "tf_keras") or item.get("registered_name") not in (None, kind)
         if kind not in _CLASSES or is_custom:
             raise unsupported(
                 layer, f"it is {'a custom ' if is_custom else 'a '}{item.get('registered_name') or kind}"
@@ -117,31 +115,10 @@ def _vetted(item: Any, layer: str) -> Any:
         if isinstance(name := item.get(key), str) and name not in (*ACTIVATIONS, "linear", "swish"):
             raise unsupported(layer, f"its activation is {name}")
     kept = {key: value for key, value in item.items() if not key.endswith(_TRAINING_ONLY)}
-    if "dtype" in kept:
+    if "module" in kept:  # so that a file cannot have another package imported
+        kept["module"] = kept["module"] and kept["module"].removeprefix("tf_")
+    if "dtype" in kept and "keras_history" not in kept:
         kept["dtype"] = "float32"  # mixed precision is a way of training
     if isinstance(kept.get("axis"), list) and len(kept["axis"]) == 1:
         kept["axis"] = kept["axis"][0]
     return {key: _vetted(value, layer) for key, value in kept.items()}
-
-
-def _keep_old_hard_sigmoid(network: Any) -> None:
-    """Early Keras 2 gave every LSTM this gate. Steeper weights make Keras 3's function do the same."""
-    hard_sigmoid = keras.activations.hard_sigmoid
-    for layer in network._flatten_layers():
-        steeper = [
-            getattr(layer, key, None) is hard_sigmoid for key in ("recurrent_activation", "activation")
-        ]
-        if isinstance(layer, keras.layers.LSTM) or not any(steeper):
-            continue  # its cell comes by itself
-        if isinstance(layer, keras.layers.LSTMCell) and not steeper[1]:
-            factors = keras.ops.repeat(
-                [_KERAS_2_HARD_SIGMOID] * 2 + [1.0, _KERAS_2_HARD_SIGMOID], layer.units
-            )
-        elif isinstance(layer, keras.layers.Dense | keras.layers.Conv1D):
-            factors = _KERAS_2_HARD_SIGMOID
-        else:
-            raise unsupported(
-                layer.name, "Keras 2's hard_sigmoid works in Dense, Conv1D and an LSTM's gates only"
-            )
-        for weights in layer.weights:
-            weights.assign(weights * factors)

@@ -1,39 +1,45 @@
 """A Keras model to the layer graph. A new kind of layer is one function here."""
 
+import inspect
+import math
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from edge_ids.frontends import values
+from edge_ids.frontends.ending import input_node
+from edge_ids.frontends.framework import keras
+from edge_ids.frontends.values import Value
 from edge_ids.ir import graph
+from edge_ids.ir.gathering import gathered, joined, places_of, reshaped
 from edge_ids.ir.graph import Node, Shape, Window
 from edge_ids.ir.ops import FUNCTIONS
 from edge_ids.runtime.errors import EdgeIdsError
 
 # Keras' names for them are ours too: each but softmax is a row of ir.ops.FUNCTIONS.
 ACTIVATIONS = (
-    *("relu", "relu6", "leaky_relu", "elu", "selu", "gelu", "silu"),
-    *("sigmoid", "hard_sigmoid", "tanh", "softmax"),
+    *("relu", "relu6", "leaky_relu", "elu", "selu", "gelu", "silu", "hard_silu", "mish", "softplus"),
+    *("sigmoid", "hard_sigmoid", "tanh", "softsign", "softmax"),
 )
+_NOT_LAYERS = ("Functional", "Sequential", "NotEqual", "Any", "GetItem")
+_ON_EACH_STEP = ("Dense", "Activation", "ReLU", "LeakyReLU", "ELU", "Dropout", "Flatten")
+_OF_ANY_RANK = ("Reshape", "Flatten", "TimeDistributed", "Dropout", "Permute", "GetItem")
 
-Reader = Callable[..., Node]  # of the layer, its input nodes and the shape of its output
+# Of the layer, its input nodes and the shape of its output. A reader's keyword-only parameters are given
+# the call's arguments of those names, with nodes for tensors.
+Reader = Callable[..., Node]
 READERS: dict[str, Reader] = {}
 
 
 def read_network(network: Any) -> Node:
     """The output node of a functional or sequential model with one input and one output."""
-    shape = tuple(network.inputs[0].shape[1:])
-    if len(shape) not in (1, 2) or not all(shape):
-        raise EdgeIdsError(
-            f"the model takes inputs {['n', *shape]}; it must take [n, F], [n, F, 1] "
-            "or [n, 1, F] with a fixed F"
-        )
-    return _read_model(network, [graph.Input("input", [], shape)], ())
+    return _read_model(network, [input_node(tuple(network.inputs[0].shape[1:]))], ())
 
 
 def unsupported(layer_name: str, what: str) -> EdgeIdsError:
-    layers = ", ".join(name for name in sorted(READERS) if name not in ("Functional", "Sequential"))
+    layers = ", ".join(name for name in sorted(READERS) if name not in _NOT_LAYERS)
     return EdgeIdsError(
         f"layer {layer_name!r} is not supported: {what}. Supported layers: {layers}. "
         f"Supported activations: {', '.join(ACTIVATIONS)}"
@@ -49,7 +55,9 @@ def _reads(*class_names: str) -> Callable[[Reader], Reader]:
 
 
 @_reads("Functional", "Sequential")
-def _read_model(model: Any, inputs: list[Node], _shape: Shape) -> Node:
+def _read_model(model: Any, inputs: list[Node], _shape: Shape, *, mask: Node | None = None) -> Node:
+    if mask:
+        raise unsupported(model.name, "it is an inner model, and is given a mask")
     if len(model.inputs) != 1 or len(model.outputs) != 1:
         raise EdgeIdsError(
             f"the model has {len(model.inputs)} inputs and {len(model.outputs)} outputs; it "
@@ -59,27 +67,52 @@ def _read_model(model: Any, inputs: list[Node], _shape: Shape) -> Node:
 
     def read(tensor: Any) -> Node:
         if id(tensor) not in nodes:
-            layer, call_index, _ = tensor._keras_history
-            call, kind = layer._inbound_nodes[call_index], type(layer).__name__
-            sources, shape = [read(source) for source in call.input_tensors], tuple(tensor.shape[1:])
-            if kind not in READERS:
-                raise unsupported(layer.name, f"it is a {kind}")
-            if len(shape) not in (1, 2) or not all(shape):
-                raise unsupported(
-                    layer.name, f"its rows have the shape {list(shape)}, not [channels] or [steps, channels]"
-                )
-            if getattr(layer, "data_format", "channels_last") != "channels_last":
-                raise unsupported(layer.name, "it has its channels first")
-            if call.arguments.kwargs.get("training"):
+            layer, call_index, output_index = tensor._keras_history
+            call = layer._inbound_nodes[call_index].arguments
+            if call.kwargs.get("training"):
                 raise unsupported(layer.name, "it is called with training=True, so its results vary")
-            nodes[id(tensor)] = READERS[kind](layer, sources, shape)
+            if output_index:
+                raise unsupported(layer.name, "the model uses its states or its attention scores")
+            stated = inspect.signature(layer.call).bind_partial(*call.args, **call.kwargs).arguments
+            first = keras.tree.flatten(next(iter(stated.values())))
+            wanted = inspect.getfullargspec(_reader(layer)).kwonlyargs
+            arguments = {name: as_node(stated[name]) for name in wanted if stated.get(name) is not None}
+            nodes[id(tensor)] = _read_layer(
+                layer, list(map(as_node, first)), tuple(tensor.shape[1:]), arguments
+            )
         return nodes[id(tensor)]
+
+    def as_node(item: Any) -> Any:
+        if isinstance(item, list):
+            return list(map(as_node, item))
+        return read(item) if isinstance(item, keras.KerasTensor) else item
 
     return read(model.outputs[0])
 
 
+def _reader(layer: Any) -> Reader:
+    if (kind := type(layer).__name__) not in READERS:
+        raise unsupported(layer.name, f"it is a {kind}")
+    return READERS[kind]
+
+
+def _read_layer(layer: Any, inputs: list[Node], shape: Shape, arguments: dict[str, Any]) -> Node:
+    reader, most = _reader(layer), 3 if type(layer).__name__ in _OF_ANY_RANK else 2
+    for found in (shape, *(node.shape for node in inputs if isinstance(node, Node))):
+        if not 1 <= len(found) <= most or not all(found):
+            raise unsupported(
+                layer.name, f"its rows have the shape {list(found)}, not [channels] or [steps, channels]"
+            )
+    if getattr(layer, "data_format", "channels_last") != "channels_last":
+        raise unsupported(layer.name, "it has its channels first")
+    try:
+        return reader(layer, inputs, shape, **arguments)
+    except values.Unsupported as error:
+        raise unsupported(layer.name, str(error)) from None
+
+
 def _array(variable: Any, default: float = 0.0, size: int = 0) -> np.ndarray:
-    return np.full(size, default) if variable is None else variable.numpy().astype(np.float64)
+    return np.full(size, default) if variable is None else np.array(variable.numpy(), np.float64)
 
 
 def _activation_name(layer: Any, function: Any) -> str:
@@ -117,13 +150,25 @@ def _dense(layer: Any, inputs: list[Node], shape: Shape) -> Node:
     return _activated(layer, graph.Linear(layer.name, inputs, shape, weights, bias))
 
 
-@_reads("Conv1D")
+def _convolved(layer: Any, source: Node, weights: np.ndarray, bias: np.ndarray, steps: int) -> Node:
+    window = _window(layer, layer.kernel_size[0], layer.dilation_rate[0], source.shape[0], steps)
+    return values.convolution(layer.name, source, weights, bias, window)
+
+
+@_reads("Conv1D", "DepthwiseConv1D")
 def _convolution(layer: Any, inputs: list[Node], shape: Shape) -> Node:
-    if layer.groups != 1:
-        raise unsupported(layer.name, "it is a grouped convolution")
-    window = _window(layer, layer.kernel_size[0], layer.dilation_rate[0], inputs[0].shape[0], shape[0])
-    weights, bias = _array(layer.kernel), _array(layer.bias, size=shape[-1])
-    return _activated(layer, graph.Linear(layer.name, inputs, shape, weights, bias, window))
+    weights = _array(layer.kernel).reshape(layer.kernel_size[0], -1, shape[-1])
+    return _activated(
+        layer, _convolved(layer, inputs[0], weights, _array(layer.bias, size=shape[-1]), shape[0])
+    )
+
+
+@_reads("SeparableConv1D")
+def _separable(layer: Any, inputs: list[Node], shape: Shape) -> Node:
+    weights = _array(layer.depthwise_kernel).reshape(layer.kernel_size[0], 1, -1)
+    apart = _convolved(layer, inputs[0], weights, np.zeros(weights.shape[-1]), shape[0])
+    bias = _array(layer.bias, size=shape[-1])
+    return _activated(layer, graph.Linear(layer.name, [apart], shape, _array(layer.pointwise_kernel), bias))
 
 
 @_reads("ZeroPadding1D")
@@ -139,6 +184,28 @@ def _batch_norm(layer: Any, inputs: list[Node], shape: Shape) -> Node:
     scale = _array(layer.gamma, 1, shape[-1]) / np.sqrt(_array(layer.moving_variance) + layer.epsilon)
     shift = _array(layer.beta, 0, shape[-1]) - scale * _array(layer.moving_mean)
     return graph.PerChannel(layer.name, inputs, shape, scale[None], shift)
+
+
+@_reads("Normalization")
+def _normalization(layer: Any, inputs: list[Node], shape: Shape) -> Node:
+    mean, variance = (np.asarray(moment, np.float64) for moment in (layer.mean, layer.variance))
+    deviation = np.maximum(np.sqrt(variance), keras.backend.epsilon())
+    scale, shift = (deviation, mean) if layer.invert else (1 / deviation, -mean / deviation)
+    return values.scaled(Value.of(inputs[0]), scale, shift).as_node(shape)
+
+
+@_reads("LayerNormalization")
+def _layer_norm(layer: Any, inputs: list[Node], shape: Shape) -> Node:
+    if getattr(layer, "rms_scaling", False):
+        raise unsupported(layer.name, "it has rms_scaling")
+    axes = sorted(axis % (len(shape) + 1) - 1 for axis in np.atleast_1d(layer.axis))
+    lined_up = [length if axis in axes else 1 for axis, length in enumerate(shape)]
+    scale, shift = (
+        _array(variable, default, math.prod(lined_up)).reshape(lined_up)
+        for variable, default in ((layer.gamma, 1), (layer.beta, 0))
+    )
+    standard = values.normalized(Value.of(inputs[0]), axes, "layer", layer.epsilon)
+    return values.scaled(standard, scale, shift).as_node(shape)
 
 
 def _pooled(layer: Any, inputs: list[Node], shape: Shape, window: Window) -> Node:
@@ -157,14 +224,71 @@ def _pooling(layer: Any, inputs: list[Node], shape: Shape) -> Node:
 
 
 @_reads("GlobalMaxPooling1D", "GlobalAveragePooling1D")
-def _global_pooling(layer: Any, inputs: list[Node], shape: Shape) -> Node:
-    return _reshape(layer, [_pooled(layer, inputs, (1, shape[-1]), Window(inputs[0].shape[0]))], shape)
+def _global_pooling(layer: Any, inputs: list[Node], shape: Shape, *, mask: Node | None = None) -> Node:
+    if not mask:
+        return _reshape(layer, [_pooled(layer, inputs, (1, shape[-1]), Window(inputs[0].shape[0]))], shape)
+    shares = graph.Normalize(layer.name, [mask], mask.shape, "l1")
+    return reshaped(graph.WeightedSum(layer.name, [shares, *inputs], shape[-1:]), shape)
 
 
 @_reads("Reshape", "Flatten")
-def _reshape(layer: Any, inputs: list[Node], shape: Shape) -> Node:
-    source = inputs[0].inputs[0] if isinstance(inputs[0], graph.Reshape) else inputs[0]
-    return source if source.shape == shape else graph.Reshape(layer.name, [source], shape)
+def _reshape(_layer: Any, inputs: list[Node], shape: Shape) -> Node:
+    return reshaped(inputs[0], shape)
+
+
+@_reads("Permute")
+def _permute(layer: Any, inputs: list[Node], _shape: Shape) -> Node:
+    return gathered(inputs[0], places_of(inputs[0]).transpose([axis - 1 for axis in layer.dims]))
+
+
+@_reads("RepeatVector", "UpSampling1D")
+def _repeat(_layer: Any, inputs: list[Node], shape: Shape) -> Node:
+    steps = np.atleast_2d(places_of(inputs[0]))
+    return gathered(inputs[0], steps.repeat(shape[0] // len(steps), axis=0))
+
+
+@_reads("Cropping1D")
+def _crop(layer: Any, inputs: list[Node], shape: Shape) -> Node:
+    return gathered(inputs[0], places_of(inputs[0])[layer.cropping[0] :][: shape[0]])
+
+
+@_reads("GetItem")
+def _item(layer: Any, inputs: list[Node], shape: Shape, *, key: Any) -> Node:
+    places = places_of(inputs[0])[None][tuple(key) if isinstance(key, list) else key]
+    if places.shape != (1, *shape):
+        raise unsupported(layer.name, "it picks among the rows of a batch")
+    return gathered(inputs[0], places[0])
+
+
+@_reads("TimeDistributed")
+def _time_distributed(layer: Any, inputs: list[Node], shape: Shape) -> Node:
+    (source,), inner = inputs, layer.layer
+    if len(source.shape) == 2 and type(inner).__name__ in _ON_EACH_STEP:
+        return _read_layer(inner, inputs, shape, {})
+    steps = [_read_layer(inner, [gathered(source, places)], shape[1:], {}) for places in places_of(source)]
+    return reshaped(joined([reshaped(step, (1, *step.shape)[-2:]) for step in steps], 0), shape)
+
+
+@_reads("Masking")
+def _masking(layer: Any, inputs: list[Node], shape: Shape) -> Node:
+    """It zeroes the masked steps. The mask reaches later layers as NotEqual and Any."""
+    if not layer.mask_value:
+        return inputs[0]
+    is_live = values.reduced(Value.of(_not_equal(layer, inputs, shape, x2=layer.mask_value)), [-1], "max")
+    return values.combined("mul", Value.of(inputs[0]), is_live).as_node(shape)
+
+
+@_reads("NotEqual")
+def _not_equal(layer: Any, inputs: list[Node], shape: Shape, *, x2: Any) -> Node:
+    if isinstance(x2, Node):
+        raise unsupported(layer.name, "it compares two tensors")
+    return graph.Activation(inputs[0].name, inputs, shape, "differs", float(np.float32(x2)))
+
+
+@_reads("Any")
+def _any(layer: Any, inputs: list[Node], shape: Shape) -> Node:
+    axes = [axis - (axis > 0) for axis in np.atleast_1d(layer.axis)]
+    return values.reduced(Value.of(inputs[0]), axes, "max").as_node(shape)
 
 
 @_reads("Dropout", "SpatialDropout1D", "GaussianNoise", "GaussianDropout", "AlphaDropout", "Identity")
@@ -193,10 +317,11 @@ def _elu(layer: Any, inputs: list[Node], shape: Shape) -> Node:
 
 
 @_reads("Softmax")
-def _softmax(layer: Any, inputs: list[Node], shape: Shape) -> Node:
-    if layer.axis not in (-1, len(shape)):
-        raise unsupported(layer.name, "it does not act on the last axis")
-    return graph.Activation(layer.name, inputs, shape, "softmax")
+def _softmax(layer: Any, inputs: list[Node], shape: Shape, *, mask: Node | None = None) -> Node:
+    if mask:
+        raise unsupported(layer.name, "it is given a mask")
+    axes = [axis - (axis > 0) for axis in np.atleast_1d(layer.axis)]
+    return values.softmax(Value.of(inputs[0]), axes).as_node(shape)
 
 
 @_reads("Concatenate")
@@ -204,68 +329,141 @@ def _concatenate(layer: Any, inputs: list[Node], shape: Shape) -> Node:
     return graph.Concatenate(layer.name, inputs, shape, layer.axis % (len(shape) + 1) - 1)
 
 
-def _combined(name: str, kind: str, inputs: list[Node]) -> Node:
-    if len({node.shape for node in inputs}) > 1:
-        raise unsupported(name, "its inputs differ in shape")
-    return reduce(lambda left, right: graph.Elementwise(name, [left, right], left.shape, kind), inputs)
+def _merged(how: str, inputs: list[Any], shape: Shape) -> Node:
+    """`how` is how the name of the layer, or of a Bidirectional's merge_mode, starts."""
+    kind = how if how in ("mul", "sub") else "add"
+    operands = [Value.of(item) if isinstance(item, Node) else np.asarray(item, float) for item in inputs]
+    merged: Any = reduce(lambda left, right: values.combined(kind, left, right), operands)
+    return values.scaled(merged, 1 / len(inputs) if how == "ave" else 1).as_node(shape)
 
 
-@_reads("Add", "Multiply")
-def _elementwise(layer: Any, inputs: list[Node], _shape: Shape) -> Node:
-    return _combined(layer.name, "add" if type(layer).__name__ == "Add" else "mul", inputs)
+@_reads("Add", "Subtract", "Multiply", "Average")
+def _elementwise(layer: Any, inputs: list[Node], shape: Shape, *, x2: Any = None) -> Node:
+    """The layers, and the operators of the same names, whose second operand is `x2`."""
+    return _merged(type(layer).__name__[:3].lower(), inputs if x2 is None else [*inputs, x2], shape)
 
 
 @_reads("Dot")
 def _dot(layer: Any, inputs: list[Node], shape: Shape) -> Node:
-    if (
-        layer.normalize
-        or set(np.atleast_1d(layer.axes)) != {1}
-        or [len(node.shape) for node in inputs] != [1, 2]
-    ):
-        raise unsupported(layer.name, "only a Dot of [steps] weights and [steps, channels] over the steps is")
-    return graph.WeightedSum(layer.name, inputs, shape)
+    axes = [axis - (axis > 0) for axis in np.broadcast_to(layer.axes, 2)]
+    first, second = (
+        values.normalized(Value.of(node), [axis], "l2") if layer.normalize else Value.of(node)
+        for node, axis in zip(inputs, axes, strict=True)
+    )
+    first, second = first.moved(np.moveaxis, axes[0], -1), second.moved(np.moveaxis, axes[1], 0)
+    return values.product(layer.name, first, second).as_node(shape)
 
 
-@_reads("LSTM")
-def _lstm(layer: Any, inputs: list[Node], shape: Shape, writes_backwards: bool = False) -> Node:
-    if type(layer).__name__ != "LSTM":
+@_reads("LSTM", "GRU", "SimpleRNN")
+def _recurrent(
+    layer: Any,
+    inputs: list[Node],
+    shape: Shape,
+    writes_backwards: bool = False,
+    *,
+    mask: Node | None = None,
+    initial_state: Any = None,
+) -> Node:
+    kind = {"LSTM": graph.Lstm, "GRU": graph.Gru, "SimpleRNN": graph.SimpleRnn}.get(type(layer).__name__)
+    if not kind:
         raise unsupported(layer.name, f"it is a {type(layer).__name__}")
-    if layer.stateful or layer.return_state or len(inputs) > 1:
-        raise unsupported(
-            layer.name, "it takes, returns or keeps a state, and a row's verdict must stand alone"
-        )
+    if layer.stateful or initial_state or len(inputs) > 1:
+        raise unsupported(layer.name, "it takes or keeps a state, and a row's verdict must stand alone")
     cell = layer.cell
     weights = np.concatenate([_array(cell.kernel), _array(cell.recurrent_kernel)])
-    activations = (
-        _activation_name(layer, function) for function in (cell.activation, cell.recurrent_activation)
-    )
-    bias = _array(cell.bias, size=4 * layer.units)
-    activation, gate_activation = activations
-    shape = (*shape[:-1], layer.units)
-    return graph.Lstm(
+    bias = _array(cell.bias, size=weights.shape[1])
+    node = kind(
         layer.name,
-        inputs,
-        shape,
+        [*inputs, reshaped(mask, (mask.size, 1))] if mask else inputs,
+        (*shape[:-1], layer.units),
         weights,
         bias,
-        activation,
-        gate_activation,
+        _activation_name(layer, cell.activation),
+        _activation_name(layer, getattr(cell, "recurrent_activation", cell.activation)),
         layer.go_backwards,
         writes_backwards,
+        bool(mask and layer.zero_output_for_mask),
     )
+    if isinstance(node, graph.Gru) and cell.reset_after:
+        return node.resetting_after(*np.broadcast_to(bias, (2, weights.shape[1])))
+    return node
 
 
 @_reads("Bidirectional")
-def _bidirectional(layer: Any, inputs: list[Node], shape: Shape) -> Node:
+def _bidirectional(
+    layer: Any, inputs: list[Node], shape: Shape, *, mask: Node | None = None, initial_state: Any = None
+) -> Node:
     both = [
-        _lstm(layer.forward_layer, inputs, shape),
-        _lstm(layer.backward_layer, inputs, shape, writes_backwards=True),
+        _recurrent(
+            inner, inputs, shape, inner is layer.backward_layer, mask=mask, initial_state=initial_state
+        )
+        for inner in (layer.forward_layer, layer.backward_layer)
     ]
     if layer.merge_mode == "concat":
         return graph.Concatenate(layer.name, both, shape, len(shape) - 1)
     if layer.merge_mode is None:
         raise unsupported(layer.name, "it does not merge its two directions")
-    merged = _combined(layer.name, "mul" if layer.merge_mode == "mul" else "add", both)
-    if layer.merge_mode != "ave":
-        return merged
-    return graph.PerChannel(layer.name, [merged], shape, np.full((1, shape[-1]), 0.5), np.zeros(shape[-1]))
+    return _merged(layer.merge_mode, both, shape)
+
+
+def _attended(name: str, scores: Value, steps: Value, is_causal: bool) -> Value:
+    if is_causal:
+        is_seen = np.tri(*scores.shape[-2:])
+        scores = values.scaled(scores, is_seen, graph.MASKED_SCORE * (1 - is_seen))
+    return values.product(name, values.softmax(scores, [-1]), steps)
+
+
+@_reads("Attention", "AdditiveAttention")
+def _attention(
+    layer: Any, inputs: list[Node], shape: Shape, *, mask: Any = None, use_causal_mask: bool = False
+) -> Node:
+    if any(mask or ()):
+        raise unsupported(layer.name, "it is given a mask")
+    if any(len(node.shape) != 2 for node in inputs):
+        raise unsupported(
+            layer.name, "its inputs have no steps, so it would attend across the rows of a batch"
+        )
+    query, value, key = (Value.of(inputs[index]) for index in (0, 1, -1))
+    scale = _array(layer.scale if layer.use_scale else None, 1, 1)
+    is_additive = type(layer).__name__ == "AdditiveAttention"
+    if is_additive or layer.score_mode == "concat":
+        pairs = values.combined("add", query.moved(np.expand_dims, 1), key)
+        inner, outer = (1, scale) if is_additive else (scale, _array(layer.concat_score_weight))
+        opened = values.each_element(values.scaled(pairs, inner), "tanh")
+        scores = values.product(layer.name, opened, np.broadcast_to(outer, key.shape[1:]))
+    else:
+        scores = values.product(layer.name, values.scaled(query, scale), key.moved(np.transpose))
+    return _attended(layer.name, scores, value, use_causal_mask).as_node(shape)
+
+
+@_reads("MultiHeadAttention")
+def _multi_head_attention(
+    layer: Any,
+    inputs: list[Node],
+    shape: Shape,
+    *,
+    value: Node,
+    key: Node | None = None,
+    use_causal_mask: bool = False,
+    query_mask: Any = None,
+    value_mask: Any = None,
+    key_mask: Any = None,
+    attention_mask: Any = None,
+) -> Node:
+    if any(mask is not None for mask in (query_mask, value_mask, key_mask, attention_mask)):
+        raise unsupported(layer.name, "it is given a mask")
+    if len(inputs[0].shape) != 2 or getattr(layer, "_use_gate", False):
+        raise unsupported(layer.name, "it is gated, or its inputs have no steps")
+
+    def projected(source: Value, part: Any, equation: str, scale: float = 1) -> Value:
+        result = values.einsum(layer.name, equation, source, scale * _array(part.kernel))
+        return values.scaled(result, 1, scale * _array(part.bias, size=1))
+
+    # The axes are the query's steps, the value's steps, channels, heads, and each head's channels.
+    queries = projected(Value.of(inputs[0]), layer.query_dense, "qc,chd->qhd", layer.key_dim**-0.5)
+    keys = projected(Value.of(key or value), layer.key_dense, "vc,chd->vhd")
+    steps = projected(Value.of(value), layer.value_dense, "vc,chd->vhd").moved(np.swapaxes, 0, 1)
+    heads = _attended(
+        layer.name, values.einsum(layer.name, "qhd,vhd->hqv", queries, keys), steps, use_causal_mask
+    )
+    return projected(heads, layer.output_dense, "hqd,hdc->qc").as_node(shape)

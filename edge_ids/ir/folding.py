@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from edge_ids.ir.graph import Activation, Linear, Lstm, Node, PerChannel, Pool, Window, consumers
+from edge_ids.ir.gathering import reshaped
+from edge_ids.ir.graph import Activation, Gather, Linear, Node, PerChannel, Pool, Recurrent, Window, consumers
 
 
 def fold(output: Node) -> Node:
@@ -44,6 +45,11 @@ def _merge(first: Node, second: Node) -> Node | None:
         differences = np.array([[1.0, -1.0], [-1.0, 1.0]])
         first = replace(first, weights=first.weights @ differences, bias=first.bias @ differences)
         return replace(second, inputs=[first], kind="sigmoid")
+    if isinstance(first, Gather) and isinstance(second, Linear) and first.shape == (first.inputs[0].size,):
+        (source,) = first.inputs
+        weights = np.zeros((1, source.size, *second.shape))
+        np.add.at(weights[0], first.places, second.weights[0])
+        return replace(second, inputs=[reshaped(source, (source.size,))], weights=weights)
     if isinstance(first, PerChannel) and _is_scaling(first):
         if isinstance(second, Pool) and second.kind == "max" and (first.weights > 0).all():
             # A rising function keeps the maximum, and after the pool it can join the next layer.
@@ -53,7 +59,7 @@ def _merge(first: Node, second: Node) -> Node | None:
 
 
 def _absorb_scaling(inputs: list[Node], scale: np.ndarray, shift: np.ndarray, node: Node) -> Node | None:
-    if isinstance(node, Lstm):
+    if isinstance(node, Recurrent):
         weights = node.weights.copy()
         weights[: len(scale)] *= scale[:, None]
         return replace(

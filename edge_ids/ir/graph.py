@@ -1,11 +1,13 @@
 """The graph: a model's layers and float weights, free of any framework or target."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
+MASKED_SCORE = -1e9  # what attention gives a step that it must not see
 COMPACT_STEPS = 3  # of the LSTM in the `compact` architecture
 
 Shape = tuple[int, ...]  # of one row: (channels,) or (steps, channels)
@@ -16,6 +18,10 @@ class Node:
     name: str  # of the layer that it came from
     inputs: list["Node"]
     shape: Shape
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
 
 @dataclass(eq=False)
@@ -29,6 +35,10 @@ class Window:
     stride: int = 1
     dilation: int = 1
     padding: tuple[int, int] = (0, 0)
+
+    def steps_from(self, steps: int) -> int:
+        """The length of the result."""
+        return (steps + sum(self.padding) - (self.size - 1) * self.dilation - 1) // self.stride + 1
 
 
 @dataclass(eq=False)
@@ -69,13 +79,27 @@ class Reshape(Node):
 
 
 @dataclass(eq=False)
+class Gather(Node):
+    """A transpose, a slice or a repetition."""
+
+    places: np.ndarray  # of each value, in the input's flat row
+
+
+@dataclass(eq=False)
 class Concatenate(Node):
     axis: int  # of the row's shape
 
 
 @dataclass(eq=False)
 class Elementwise(Node):
-    kind: str  # "add" or "mul", of two inputs of one shape
+    kind: str  # "add", "sub" or "mul". The second input has the first's shape, or that with one channel.
+
+
+@dataclass(eq=False)
+class MatrixProduct(Node):
+    """Of its two inputs, as in attention between steps."""
+
+    transposed: bool  # the second one is
 
 
 @dataclass(eq=False)
@@ -92,13 +116,43 @@ class Normalize(Node):
 
 
 @dataclass(eq=False)
-class Lstm(Node):
-    weights: np.ndarray  # [inputs + units, 4 * units]; the gates are input, forget, candidate, output
+class Recurrent(Node):
+    """Gives every step's result, or the last one if its shape is (units,).
+
+    A second input is a mask, [steps, 1]. A step where it is 0 leaves the states as they were.
+    """
+
+    weights: np.ndarray  # [inputs + units, gates * units]
     bias: np.ndarray
     activation: str
     gate_activation: str
     reads_backwards: bool
     writes_backwards: bool  # the sequence that it returns is reversed, to line up with the input
+    zeroes_masked: bool = False  # a masked step's result is zero, and not the one before
+
+
+@dataclass(eq=False)
+class Lstm(Recurrent):
+    """The gates are input, forget, candidate and output."""
+
+
+@dataclass(eq=False)
+class Gru(Recurrent):
+    """The gates are update, reset and candidate."""
+
+    # If set, the reset gate acts after the state's product with its weights, and this is that product's bias.
+    state_bias: np.ndarray | None = None
+
+    def resetting_after(self, input_bias: np.ndarray, state_bias: np.ndarray) -> "Gru":
+        """From the two biases that frameworks keep, each for all three gates."""
+        gates = 2 * self.shape[-1]
+        bias = np.concatenate([input_bias[:gates] + state_bias[:gates], input_bias[gates:]])
+        return replace(self, bias=bias, state_bias=state_bias[gates:].copy())
+
+
+@dataclass(eq=False)
+class SimpleRnn(Recurrent):
+    pass
 
 
 def walk(output: Node) -> Iterator[Node]:

@@ -86,6 +86,8 @@ def _run_op(op: Op, inputs: list[np.ndarray], grids: dict[Tensor, Grid]) -> np.n
 
 def _arithmetic(op: Op, inputs: list[np.ndarray]) -> np.ndarray:
     x = inputs[0]
+    if op.kind == "matmul":
+        return x @ (inputs[1].swapaxes(1, 2) if op.transposed else inputs[1])
     if op.weights is None:  # the second input may have one channel, which then serves all
         return {"add": np.add, "sub": np.subtract, "mul": np.multiply}[op.kind](*inputs)
     weights, bias = (np.asarray(array, x.dtype) for array in (op.weights, op.bias))

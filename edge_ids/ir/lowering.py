@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import singledispatchmethod
+from functools import cache, partial, singledispatchmethod
 from typing import Any
 
 import numpy as np
@@ -90,17 +90,26 @@ class _Lowering:
         details = {"weights": (ones * weights).T.copy(), "bias": ones[0] * bias, "window": window}
         return self._add("depthwise", [source], _as_steps(shape), **details)
 
+    def _scaled(self, source: Tensor, scale: float = 1, shift: float = 0) -> Tensor:
+        """On a grid of its own."""
+        return self._reshaped(self._depthwise(source, source.shape, scale, Window(), shift), source.shape)
+
+    def _slice(self, flat: Tensor, start: int, size: int) -> Tensor:
+        return flat if size == flat.size else self._add("slice", [flat], (size,), start=start)
+
     def _concat(self, parts: list[Tensor]) -> Tensor:
         # The parts share a grid, so one whose grid is dictated is first copied onto a free one.
         grids = [self._dictated_grid(part) for part in parts]
         for index, (part, grid) in enumerate(zip(parts, grids, strict=True)):
             if grid and len(set(grids)) > 1:
-                parts[index] = self._reshaped(self._depthwise(part, part.shape, 1, Window()), part.shape)
+                parts[index] = self._scaled(part)
+        if len(parts) == 1:
+            return parts[0]
         return self._add("concat", parts, (*parts[0].shape[:-1], sum(part.shape[-1] for part in parts)))
 
     def _dictated_grid(self, tensor: Tensor) -> Any:
-        while (op := self._producers.get(tensor)) and KINDS[op.kind].keeps_grid:
-            tensor = op.inputs[0]
+        while (op := self._producers.get(tensor)) and (op.loop or KINDS[op.kind].keeps_grid):
+            tensor = op.loop.result if op.loop else op.inputs[0]
         return FUNCTIONS[op.function].grid if op and op.function else None
 
     def _activated(
@@ -108,7 +117,8 @@ class _Lowering:
     ) -> Tensor:
         """`owned` says that nothing else reads `source`, so its op may be changed."""
         op = self._producers.get(source)
-        if function in ("relu", "relu6") and owned and op and KINDS[op.kind].rescales and not op.clamp:
+        can_clamp = owned and op and KINDS[op.kind].rescales and op.kind != "matmul" and not op.clamp
+        if function in ("relu", "relu6") and op and can_clamp:
             op.clamp = function
             return source
         if function == "linear":
@@ -187,6 +197,29 @@ class _Lowering:
         return source  # each reader gives it the shape that it needs
 
     @_lower.register
+    def _gather(self, node: graph.Gather, source: Tensor) -> Tensor:
+        """As slices: end to end, or side by side as the columns of a transpose, whichever takes fewer."""
+        places, flat = node.places.ravel(), self._reshaped(source, (source.size,))
+        slice_of = cache(partial(self._slice, flat))
+        runs = np.split(places, np.flatnonzero(np.diff(places) != 1) + 1)
+        width = int(np.argmax(places == places[0] + 1))
+        if (
+            1 < width < len(runs)
+            and places.size % width == 0
+            and (places[width:] == places[:-width] + 1).all()
+        ):
+            steps = places.size // width
+            return self._concat(
+                [self._reshaped(slice_of(int(start), steps), (steps, 1)) for start in places[:width]]
+            )
+        require_at_most(len(runs), MAX_OPERATIONS, "operations for one row")
+        return self._concat([slice_of(int(run[0]), len(run)) for run in runs])
+
+    @_lower.register
+    def _matrix_product(self, node: graph.MatrixProduct, first: Tensor, second: Tensor) -> Tensor:
+        return self._add("matmul", [first, second], node.shape, transposed=node.transposed)
+
+    @_lower.register
     def _concatenate(self, node: graph.Concatenate, *parts: Tensor) -> Tensor:
         return self._concat([part if node.axis else self._reshaped(part, (part.size,)) for part in parts])
 
@@ -215,17 +248,49 @@ class _Lowering:
         return self._add("mul", [steps, factors])
 
     @_lower.register
-    def _lstm(self, node: graph.Lstm, steps: Tensor) -> Tensor:
+    def _recurrent(self, node: graph.Recurrent, steps: Tensor, mask: Tensor | None = None) -> Tensor:
+        width = steps.shape[1]
+        if self._dictated_grid(steps):  # which the states would have to share
+            steps = self._scaled(steps)
+        if mask:
+            steps = self._concat([steps, mask])
         outer_ops, self._ops = self._ops, []
         name = f"{node.name}/{len(self._producers)}"
         step = Tensor(f"{name}/step", node.name, steps.shape[1:])
-        hidden, cell = (Tensor(f"{name}/{part}", node.name, node.shape[-1:]) for part in ("hidden", "cell"))
-        joined = self._concat([step, hidden])
-        # One product for each gate leaves nothing to slice.
-        sums = [
-            self._dense(joined, *part)
-            for part in zip(np.hsplit(node.weights, 4), np.split(node.bias, 4), strict=True)
-        ]
+        hidden = Tensor(f"{name}/hidden", node.name, node.shape[-1:])
+        states = self._cell(node, name, self._slice(step, 0, width), hidden)
+        result = states[hidden]
+        if mask:
+            # On the steps' grid the mask is only near 1.
+            is_live = self._activated(self._slice(step, width, 1), "differs")
+            is_masked = self._scaled(is_live, -1, 1)
+            for state, partner in states.items():
+                new, old = self._add("mul", [partner, is_live]), self._add("mul", [state, is_masked])
+                states[state] = self._add("add", [old, new])
+                # One grid for all, so that the choice rounds nothing.
+                new.group = old.group = states[state].group = partner.group or state.name
+                if state is hidden:
+                    result = new if node.zeroes_masked else states[state]
+        loop = Loop(step, states, self._ops, result, node.reads_backwards, node.writes_backwards)
+        self._ops = outer_ops
+        return self._add("loop", [steps], node.shape, loop=loop)
+
+    def _products(self, source: Tensor, node: graph.Recurrent, count: int) -> list[Tensor]:
+        """The sums of the first gates. One product for each leaves nothing to slice."""
+        units = node.shape[-1]
+        gates = (slice(gate * units, (gate + 1) * units) for gate in range(count))
+        return [self._dense(source, node.weights[:, gate], node.bias[gate]) for gate in gates]
+
+    @singledispatchmethod
+    def _cell(self, node: graph.Recurrent, _name: str, step: Tensor, hidden: Tensor) -> dict[Tensor, Tensor]:
+        """Each state, and its next value. This is a simple RNN's."""
+        (total,) = self._products(self._concat([step, self._scaled(hidden)]), node, 1)
+        return {hidden: self._activated(total, node.activation)}
+
+    @_cell.register
+    def _lstm(self, node: graph.Lstm, name: str, step: Tensor, hidden: Tensor) -> dict[Tensor, Tensor]:
+        cell = Tensor(f"{name}/cell", node.name, hidden.shape)
+        sums = self._products(self._concat([step, hidden]), node, 4)
         if (node.gate_activation, node.activation) == ("sigmoid", "tanh"):
             for tensor in sums:
                 tensor.group = f"{name}/gates"  # so that a target may merge the four products
@@ -237,10 +302,23 @@ class _Lowering:
         next_hidden = self._add(
             "mul", [output_gate, self._activated(next_cell, node.activation, owned=False)]
         )
-        states = {hidden: next_hidden, cell: next_cell}
-        loop = Loop(step, states, self._ops, next_hidden, node.reads_backwards, node.writes_backwards)
-        self._ops = outer_ops
-        return self._add("loop", [steps], node.shape, loop=loop)
+        return {hidden: next_hidden, cell: next_cell}
+
+    @_cell.register
+    def _gru(self, node: graph.Gru, _name: str, step: Tensor, hidden: Tensor) -> dict[Tensor, Tensor]:
+        sums = self._products(self._concat([step, hidden]), node, 2)
+        update_gate, reset_gate = (self._activated(total, node.gate_activation) for total in sums)
+        weights, bias = node.weights[:, -hidden.size :], node.bias[-hidden.size :]
+        if node.state_bias is None:
+            total = self._dense(self._concat([step, self._add("mul", [reset_gate, hidden])]), weights, bias)
+        else:
+            recalled = self._add(
+                "mul", [reset_gate, self._dense(hidden, weights[step.size :], node.state_bias)]
+            )
+            total = self._add("add", [recalled, self._dense(step, weights[: step.size], bias)])
+        candidate = self._activated(total, node.activation)
+        kept = self._add("mul", [update_gate, self._add("sub", [hidden, candidate])])
+        return {hidden: self._add("add", [kept, candidate])}
 
 
 def _as_steps(shape: Shape) -> Shape:

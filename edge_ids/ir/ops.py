@@ -40,6 +40,7 @@ KINDS = {
     "add": Kind(rescales=True),
     "sub": Kind(rescales=True),
     "mul": Kind(rescales=True),
+    "matmul": Kind(rescales=True),
     "table": Kind(),
     "max_pool": Kind(keeps_grid=True),
     "reshape": Kind(keeps_grid=True, only_moves=True),
@@ -75,6 +76,25 @@ def _gelu(x: Any, _alpha: float) -> Any:
     return 0.5 * x * (1 + erf(x * 0.5**0.5))
 
 
+def _softplus(x: Any, _alpha: float = 0) -> Any:
+    return np.maximum(x, 0) + np.log(1 + np.exp(-np.abs(x)))
+
+
+def _hard_sigmoid(x: Any, _alpha: float = 0) -> Any:
+    return np.minimum(np.maximum(x / 6 + 0.5, 0), 1)
+
+
+def _is_positive(x: Any) -> Any:
+    return np.minimum(np.maximum(x, 0), 1e-30) * 1e30
+
+
+def _erf(x: Any, _alpha: float) -> Any:
+    """Abramowitz and Stegun's 7.1.26, within 2e-7, since TFLite has no such operator."""
+    t = 1 / (1 + 0.3275911 * np.abs(x))
+    series = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))))
+    return (2 * _is_positive(x) - 1) * (1 - series * np.exp(-x * x))
+
+
 FUNCTIONS = {
     "relu": Function(lambda x, _: np.maximum(x, 0), "RELU", "Relu"),
     "relu6": Function(lambda x, _: np.minimum(np.maximum(x, 0), 6), "RELU6"),
@@ -84,8 +104,18 @@ FUNCTIONS = {
     "gelu": Function(_gelu, "GELU"),
     "silu": Function(lambda x, _: x * _sigmoid(x)),
     "sigmoid": Function(_sigmoid, "LOGISTIC", "Sigmoid", grid=Grid(1 / 256, -128), saturates_at=6),
-    "hard_sigmoid": Function(lambda x, _: np.minimum(np.maximum(x / 6 + 0.5, 0), 1), saturates_at=3),
+    "hard_sigmoid": Function(_hard_sigmoid, saturates_at=3),
     "tanh": Function(lambda x, _: np.tanh(x), "TANH", "Tanh", grid=Grid(1 / 128, 0), saturates_at=3),
+    "hard_silu": Function(lambda x, _: x * _hard_sigmoid(x)),
+    "softplus": Function(_softplus, onnx="Softplus"),
+    "softsign": Function(lambda x, _: x / (1 + np.abs(x)), onnx="Softsign"),
+    "mish": Function(lambda x, _: x * np.tanh(_softplus(x))),
+    "erf": Function(_erf, onnx="Erf", saturates_at=2.2),
+    "log": Function(lambda x, _: np.log(np.maximum(x, 1e-37))),
+    "sqrt": Function(lambda x, _: np.sqrt(np.maximum(x, 0))),
+    "at_least": Function(np.maximum),
+    "at_most": Function(np.minimum),
+    "differs": Function(lambda x, a: _is_positive(np.abs(x - a))),  # 0 at its parameter, and else 1
     # Softmax is made of these two. Its exponents are never above zero.
     "exp": Function(lambda x, _: np.exp(x), saturates_at=6.3),
     "reciprocal": Function(lambda x, _: 1 / x),

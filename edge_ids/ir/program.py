@@ -30,8 +30,9 @@ class Tensor:
 class Rescale:
     """Takes an integer op's exact result to codes: times `multipliers`, over 2 ** `shifts`.
 
-    Ops with weights have one pair for each output channel, with multipliers under 2 ** 15. `mul` has one
-    pair, under 2 ** 24. `add` and `sub` have a multiplier for each input, of at most 2 ** 21, and one shift.
+    Ops with weights have one pair for each output channel, with multipliers under 2 ** 15. `mul` and
+    `matmul` have one pair, under 2 ** 24. `add` and `sub` have a multiplier for each input, of at most
+    2 ** 21, and one shift.
     """
 
     multipliers: np.ndarray
@@ -57,6 +58,7 @@ class Op:
     loop: "Loop | None" = None
     rescale: Rescale | None = None  # in an integer program
     table: np.ndarray | None = None  # in an integer program: the result for each code, from -128 up
+    transposed: bool = False  # a matmul's second input is
 
     @property
     def multiply_adds(self) -> int:
@@ -64,6 +66,8 @@ class Op:
             return self.inputs[0].shape[0] * sum(op.multiply_adds for op in self.loop.ops)
         if self.weights is not None:
             return self.weights[0].size * self.output.size
+        if self.kind == "matmul":
+            return self.inputs[0].shape[1] * self.output.size
         return self.output.size if self.kind == "mul" else 0
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from edge_ids.ir.ops import FUNCTIONS, HIGHEST_CODE, LOWEST_CODE, Grid
+from edge_ids.ir.ops import FUNCTIONS, HIGHEST_CODE, KINDS, LOWEST_CODE, Grid
 from edge_ids.ir.program import IntegerModel, Op, Program, Rescale, Tensor
 from edge_ids.quantize.grids import Grids
 from edge_ids.quantize.ranges import Spread
@@ -52,11 +52,12 @@ def _without_weights(op: Op, inputs: list[Grid], output: Grid) -> Op:
                 inputs[0].values(np.arange(LOWEST_CODE, HIGHEST_CODE + 1)), op.alpha
             )
         return replace(op, table=output.codes(values))
-    if op.kind not in ("add", "sub", "mul"):
+    if not KINDS[op.kind].rescales:
         return op
+    is_product = op.kind in ("mul", "matmul")
     scales = np.array([grid.scale for grid in inputs], np.float32)
-    factors = (scales.prod(keepdims=True) if op.kind == "mul" else scales) / np.float32(output.scale)
-    lowest, bits = (_FINEST_STEP, _PRODUCT_BITS) if op.kind == "mul" else (2.0**-10, _SUM_BITS)
+    factors = (scales.prod(keepdims=True) if is_product else scales) / np.float32(output.scale)
+    lowest, bits = (_FINEST_STEP, _PRODUCT_BITS) if is_product else (2.0**-10, _SUM_BITS)
     shift = bits - np.frexp(np.clip(factors.max(), lowest, _COARSEST_STEP))[1]
     multipliers = np.rint(np.ldexp(factors.clip(max=_COARSEST_STEP), shift)).astype(np.int64)
     return replace(op, rescale=Rescale(multipliers, np.array([shift], np.int64), *_limits(op.clamp, output)))

@@ -110,6 +110,9 @@ class _Writer:
         if op.kind in ("conv", "depthwise", "max_pool"):
             channels_first = self.node("Transpose", inputs[0], perm=[0, 2, 1])
             result = self.node("Transpose", self._sliding(op, channels_first), perm=[0, 2, 1])
+        elif op.kind == "matmul":
+            second = self.node("Transpose", inputs[1], perm=[0, 2, 1]) if op.transposed else inputs[1]
+            result = self.node("MatMul", inputs[0], second)
         else:
             result = self.node(op.kind.title(), *inputs, **({"axis": -1} if op.kind == "concat" else {}))
         return self.node("Flatten", result) if len(op.output.shape) == 2 else result

@@ -195,6 +195,10 @@ class _Writer:
                 self._graph.tensors[inputs[0]].shapeSignature = None
                 inputs += [self._constant(np.array(part, np.int32)) for part in ([0, op.start], [-1, *flat])]
                 return self._operator("SLICE", inputs, flat)
+            case "matmul":
+                return self._operator(
+                    "BATCH_MATMUL", inputs, shape, schema.BatchMatMulOptionsT(adjY=op.transposed)
+                )
             case "table":
                 return self._table(op, inputs[0])
         # A product with a multiplier of 1 or more came with version 3.
