@@ -15,11 +15,8 @@ from edge_ids.quantize.ranges import measure_spreads
 from edge_ids.runtime.encoder import ScaleEncoder
 
 ACTIVATIONS = [
-    "relu",
-    "relu",
-    "relu",
-    "softmax",
-    *(name for name in FUNCTIONS if name not in ("exp", "reciprocal")),
+    *("relu", "relu", "relu", "softmax", "relu", "relu6", "leaky_relu", "elu", "selu", "gelu", "silu"),
+    *("sigmoid", "hard_sigmoid", "tanh"),
 ]
 
 
