@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def register() -> None:
-    OPENERS.update(graph=_graph, keras=_keras, onnx=_onnx, fpga=_fpga)
+    OPENERS.update(graph=_graph, keras=_keras, onnxruntime=_onnx_source, onnx=_onnx, fpga=_fpga)
 
 
 def _graph(folder: Path, manifest: "Manifest") -> "Backend":
@@ -23,6 +23,12 @@ def _graph(folder: Path, manifest: "Manifest") -> "Backend":
 
 def _keras(folder: Path, manifest: "Manifest") -> "Backend":
     from edge_ids.frontends.keras_backend import open_backend
+
+    return open_backend(folder, manifest)
+
+
+def _onnx_source(folder: Path, manifest: "Manifest") -> "Backend":
+    from edge_ids.frontends.onnx_backend import open_backend
 
     return open_backend(folder, manifest)
 

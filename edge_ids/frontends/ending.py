@@ -18,7 +18,7 @@ def input_node(shape: tuple[int | None, ...]) -> Node:
     if not shape or known != shape or len(shape) > 3 or len(long_axes) > 2:
         raise EdgeIdsError(
             f"the model takes inputs [{', '.join(map(str, ['n', *shape]))}]; it must take [n, F], "
-            "[n, F, 1] or [n, T, F], with a fixed T and F"
+            "[n, F, 1] or [n, T, F], with a fixed T and F. From Python, input_shape can fix them"
         )
     return reshaped(graph.Input("input", [], known if len(known) < 3 else (*long_axes, 1, 1)[:2]), known)
 

@@ -17,6 +17,7 @@ import h5py
 from edge_ids.frontends.framework import keras
 from edge_ids.frontends.keras_2 import load_keras_2
 from edge_ids.frontends.keras_reader import ACTIVATIONS, READERS, unsupported
+from edge_ids.frontends.source import first_line
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.limits import MAX_MODEL_BYTES, require_at_most
 
@@ -27,9 +28,6 @@ _TRAINING_ONLY = ("_initializer", "_regularizer", "_constraint", "compile_config
 
 
 def load_keras_file(path: Path) -> Any:
-    require_at_most(path.stat().st_size, MAX_MODEL_BYTES, f"bytes in {path}")
-    if path.is_dir() or not (zipfile.is_zipfile(path) or h5py.is_hdf5(path)):
-        raise EdgeIdsError(f"{path} is not a .keras or .h5 model. Save one with model.save('model.keras')")
     try:
         with tempfile.TemporaryDirectory() as scratch:
             with warnings.catch_warnings(action="ignore"):  # of old argument names
@@ -41,8 +39,18 @@ def load_keras_file(path: Path) -> Any:
     except EdgeIdsError:
         raise
     except Exception as error:  # Keras and HDF5 raise every kind for a damaged file
-        cause = str(error).strip().splitlines() or [type(error).__name__]
-        raise EdgeIdsError(f"{path} cannot be loaded: {cause[0][:300]}") from None
+        raise EdgeIdsError(f"{path} cannot be loaded: {first_line(error)}") from None
+
+
+def with_input_shape(network: Any, shape: tuple[int, ...] | None) -> Any:
+    """The network with these lengths for the axes of its input that it leaves open."""
+    own = network.inputs[0].shape[1:]
+    if not shape or all(own) or len(own) != len(shape) or len(network.inputs) > 1:
+        return network
+    rows = keras.Input([length or stated for length, stated in zip(own, shape, strict=True)])
+    copy = keras.models.clone_model(network, rows)
+    copy.set_weights(network.get_weights())
+    return copy
 
 
 def _load_archive(path: Path, scratch: Path) -> Any:

@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -135,13 +136,10 @@ def _activated(layer: Any, node: Node) -> Node:
     )
 
 
-def _window(layer: Any, size: int, dilation: int, steps_in: int, steps_out: int) -> Window:
-    stride, span = layer.strides[0], (size - 1) * dilation + 1
-    total = max((steps_out - 1) * stride + span - steps_in, 0)
-    padding = {"valid": (0, 0), "causal": (span - 1, 0), "same": (total // 2, total - total // 2)}[
-        layer.padding
-    ]
-    return Window(size, stride, dilation, padding)
+def _window(layer: Any, size: int, dilation: int, steps: int) -> Window:
+    window = Window(size, layer.strides[0], dilation)
+    paddings = {"valid": (0, 0), "causal": ((size - 1) * dilation, 0), "same": window.same_padding(steps)}
+    return replace(window, padding=paddings[layer.padding])
 
 
 @_reads("Dense")
@@ -150,23 +148,21 @@ def _dense(layer: Any, inputs: list[Node], shape: Shape) -> Node:
     return _activated(layer, graph.Linear(layer.name, inputs, shape, weights, bias))
 
 
-def _convolved(layer: Any, source: Node, weights: np.ndarray, bias: np.ndarray, steps: int) -> Node:
-    window = _window(layer, layer.kernel_size[0], layer.dilation_rate[0], source.shape[0], steps)
+def _convolved(layer: Any, source: Node, weights: np.ndarray, bias: np.ndarray) -> Node:
+    window = _window(layer, layer.kernel_size[0], layer.dilation_rate[0], source.shape[0])
     return values.convolution(layer.name, source, weights, bias, window)
 
 
 @_reads("Conv1D", "DepthwiseConv1D")
 def _convolution(layer: Any, inputs: list[Node], shape: Shape) -> Node:
     weights = _array(layer.kernel).reshape(layer.kernel_size[0], -1, shape[-1])
-    return _activated(
-        layer, _convolved(layer, inputs[0], weights, _array(layer.bias, size=shape[-1]), shape[0])
-    )
+    return _activated(layer, _convolved(layer, inputs[0], weights, _array(layer.bias, size=shape[-1])))
 
 
 @_reads("SeparableConv1D")
 def _separable(layer: Any, inputs: list[Node], shape: Shape) -> Node:
     weights = _array(layer.depthwise_kernel).reshape(layer.kernel_size[0], 1, -1)
-    apart = _convolved(layer, inputs[0], weights, np.zeros(weights.shape[-1]), shape[0])
+    apart = _convolved(layer, inputs[0], weights, np.zeros(weights.shape[-1]))
     bias = _array(layer.bias, size=shape[-1])
     return _activated(layer, graph.Linear(layer.name, [apart], shape, _array(layer.pointwise_kernel), bias))
 
@@ -208,25 +204,19 @@ def _layer_norm(layer: Any, inputs: list[Node], shape: Shape) -> Node:
     return values.scaled(standard, scale, shift).as_node(shape)
 
 
-def _pooled(layer: Any, inputs: list[Node], shape: Shape, window: Window) -> Node:
-    kind = "max" if "Max" in type(layer).__name__ else "average"
-    if window == Window():
-        return inputs[0]
-    if kind == "max" or any(window.padding):
-        return graph.Pool(layer.name, inputs, shape, kind, window)
-    weights = np.full((window.size, shape[-1]), 1 / window.size)
-    return graph.PerChannel(layer.name, inputs, shape, weights, np.zeros(shape[-1]), window)
+def _pooled(layer: Any, steps: Node, window: Window) -> Node:
+    return values.pooling(layer.name, steps, "max" if "Max" in type(layer).__name__ else "average", window)
 
 
 @_reads("MaxPooling1D", "AveragePooling1D")
-def _pooling(layer: Any, inputs: list[Node], shape: Shape) -> Node:
-    return _pooled(layer, inputs, shape, _window(layer, layer.pool_size[0], 1, inputs[0].shape[0], shape[0]))
+def _pooling(layer: Any, inputs: list[Node], _shape: Shape) -> Node:
+    return _pooled(layer, inputs[0], _window(layer, layer.pool_size[0], 1, inputs[0].shape[0]))
 
 
 @_reads("GlobalMaxPooling1D", "GlobalAveragePooling1D")
 def _global_pooling(layer: Any, inputs: list[Node], shape: Shape, *, mask: Node | None = None) -> Node:
     if not mask:
-        return _reshape(layer, [_pooled(layer, inputs, (1, shape[-1]), Window(inputs[0].shape[0]))], shape)
+        return reshaped(_pooled(layer, inputs[0], Window(inputs[0].shape[0])), shape)
     shares = graph.Normalize(layer.name, [mask], mask.shape, "l1")
     return reshaped(graph.WeightedSum(layer.name, [shares, *inputs], shape[-1:]), shape)
 

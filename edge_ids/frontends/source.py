@@ -72,3 +72,8 @@ def _with_front(network: Network, front: Node | None) -> Network:
         return network
     program = lower(front)
     return lambda inputs: network(run(program, inputs).astype(np.float32, copy=False))
+
+
+def first_line(error: Exception) -> str:
+    """Of a framework's message, which can run to pages."""
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:300]

@@ -140,6 +140,10 @@ def scaled(value: Value, scale: Any = 1.0, shift: Any = 0.0) -> Value:
         for constant in (scale, shift)
     )
     if (scale == scale[0]).all() and (shift == shift[0]).all():
+        if isinstance(node, graph.Linear):  # such as the bias that follows a matrix product
+            return items.result(
+                replace(node, weights=node.weights * scale[0], bias=node.bias * scale[0] + shift[0])
+            )
         return items.result(graph.PerChannel(node.name, [node], node.shape, scale[:1], shift[0]))
     flat = reshaped(node, (node.size,))
     result = graph.PerChannel(node.name, [flat], flat.shape, scale.reshape(1, -1), shift.ravel())
@@ -202,9 +206,9 @@ def dense(name: str, node: Node, weights: np.ndarray) -> Node:
 def product(name: str, first: Any, second: Any) -> Value:
     """NumPy's matmul. One operand may be a constant."""
     if first.ndim == 1:
-        return product(name, _moved(first, np.expand_dims, 0), second).moved(np.squeeze, -min(second.ndim, 2))
+        return product(name, moved(first, np.expand_dims, 0), second).moved(np.squeeze, -min(second.ndim, 2))
     if second.ndim == 1:
-        return product(name, first, _moved(second, np.expand_dims, 1)).moved(np.squeeze, -1)
+        return product(name, first, moved(second, np.expand_dims, 1)).moved(np.squeeze, -1)
     if not isinstance(first, Value):
         return product(name, second.moved(np.swapaxes, -1, -2), first.swapaxes(-1, -2)).moved(
             np.swapaxes, -1, -2
@@ -246,8 +250,8 @@ def einsum(name: str, equation: str, first: Any, second: Any) -> Value:
     lengths = dict(zip(left + right, first.shape + second.shape, strict=True))
 
     def matrices(operand: Any, term: str, *groups: list[str]) -> Any:
-        operand = _moved(operand, np.transpose, [term.index(axis) for group in groups for axis in group])
-        return _moved(operand, np.reshape, [math.prod(map(lengths.__getitem__, group)) for group in groups])
+        operand = moved(operand, np.transpose, [term.index(axis) for group in groups for axis in group])
+        return moved(operand, np.reshape, [math.prod(map(lengths.__getitem__, group)) for group in groups])
 
     axes = shared + own_left + own_right
     found = product(
@@ -260,7 +264,7 @@ def einsum(name: str, equation: str, first: Any, second: Any) -> Value:
     )
 
 
-def _moved(operand: Any, move: Callable[..., Any], *arguments: Any) -> Any:
+def moved(operand: Any, move: Callable[..., Any], *arguments: Any) -> Any:
     return operand.moved(move, *arguments) if isinstance(operand, Value) else move(operand, *arguments)
 
 
@@ -302,3 +306,19 @@ def convolution(name: str, steps: Node, weights: np.ndarray, bias: np.ndarray, w
     groups = inputs // group_size
     is_linked = np.arange(inputs)[:, None] // group_size == np.arange(outputs) // (outputs // groups)
     return graph.Linear(name, [steps], shape, np.tile(weights, (1, groups, 1)) * is_linked, bias, window)
+
+
+def pooling(name: str, steps: Node, kind: str, window: Window) -> Node:
+    """`kind` is "max" or "average". Padding takes no part in either."""
+    length, channels = steps.shape
+    shape = (window.steps_from(length), channels)
+    if window == Window():
+        return steps
+    if kind == "average" and not any(window.padding):
+        weights = np.full((window.size, channels), 1 / window.size)
+        return graph.PerChannel(name, [steps], shape, weights, np.zeros(channels), window)
+    if kind == "max" and window.padding not in ((0, 0), window.same_padding(length)):
+        # TFLite has no other padding. Repeating the steps at the ends leaves every maximum as it is.
+        steps = gathered(steps, np.pad(places_of(steps), (window.padding, (0, 0)), "edge"))
+        window = replace(window, padding=(0, 0))
+    return graph.Pool(name, [steps], shape, kind, window)

@@ -36,6 +36,11 @@ class Window:
     dilation: int = 1
     padding: tuple[int, int] = (0, 0)
 
+    def same_padding(self, steps: int) -> tuple[int, int]:
+        """What Keras and TFLite call "same"."""
+        total = max((steps - 1) // self.stride * self.stride + (self.size - 1) * self.dilation + 1 - steps, 0)
+        return total // 2, total - total // 2
+
     def steps_from(self, steps: int) -> int:
         """The length of the result."""
         return (steps + sum(self.padding) - (self.size - 1) * self.dilation - 1) // self.stride + 1

@@ -102,6 +102,7 @@ FUNCTIONS = {
     "elu": Function(_elu, "ELU", "Elu", alpha=1.0),
     "selu": Function(lambda x, _: SELU_SCALE * _elu(x, SELU_ALPHA), onnx="Selu"),
     "gelu": Function(_gelu, "GELU"),
+    "gelu_tanh": Function(lambda x, _: x * _sigmoid((8 / np.pi) ** 0.5 * (x + 0.044715 * x * x * x))),
     "silu": Function(lambda x, _: x * _sigmoid(x)),
     "sigmoid": Function(_sigmoid, "LOGISTIC", "Sigmoid", grid=Grid(1 / 256, -128), saturates_at=6),
     "hard_sigmoid": Function(_hard_sigmoid, saturates_at=3),
