@@ -58,6 +58,8 @@ class _Network:
         """A file may declare any batch size, and yet have the size 1 built in, or mix its rows."""
         rows = np.random.default_rng(0).random((_PROBED_ROWS, *self._shape))
         alone = np.concatenate([self(row[None]) for row in rows])
+        if self.fixed_rows:
+            return True
         try:
             together = self(rows)
         except Exception:  # ONNX Runtime's errors share no other class
@@ -80,7 +82,7 @@ def onnx_source(path: Path, shape: Shape | None) -> Source:
     graph = read_onnx(model)  # first, since it holds the model to our limits
     try:
         network = _Network(model)
-        if not network.fixed_rows and not network.takes_batches():
+        if not network.takes_batches():
             network.fixed_rows = axes[0].dim_value = 1
     except Exception as error:  # ONNX Runtime's errors share no other class
         raise EdgeIdsError(f"ONNX Runtime cannot run {path}: {first_line(error)}") from None

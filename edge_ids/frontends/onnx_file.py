@@ -48,6 +48,8 @@ def load_onnx_file(path: Path) -> onnx.ModelProto:
         # PyTorch notes the source code of every node, with its paths.
         for note in {"doc_string", "metadata_props"} & set(part.DESCRIPTOR.fields_by_name):
             part.ClearField(note)
+    for node in model.graph.node:
+        _spell_out_padding(node)
     _keep(model.opset_import, [opset for opset in model.opset_import if opset.domain in ("", "ai.onnx")][:1])
     return model
 
@@ -63,6 +65,18 @@ def _keep(repeated: Any, kept: list[Any]) -> None:
     copies = [type(item).FromString(item.SerializeToString()) for item in kept]
     del repeated[:]
     repeated.extend(copies)
+
+
+def _spell_out_padding(node: onnx.NodeProto) -> None:
+    """PyTorch writes a dilated convolution's padding="same" in a way that ONNX Runtime refuses."""
+    stated = {attribute.name: attribute for attribute in node.attribute}
+    if not {"auto_pad", "dilations", "kernel_shape"} <= set(stated) or stated["auto_pad"].s != b"SAME_UPPER":
+        return
+    if "strides" not in stated or set(stated["strides"].ints) == {1}:
+        axes = zip(stated["kernel_shape"].ints, stated["dilations"].ints, strict=False)
+        reaches = [(size - 1) * dilation for size, dilation in axes]
+        pads = [reach // 2 for reach in reaches] + [reach - reach // 2 for reach in reaches]
+        stated["auto_pad"].CopyFrom(onnx.helper.make_attribute("pads", pads))
 
 
 def _embed_data(model: onnx.ModelProto, path: Path) -> None:

@@ -47,9 +47,12 @@ def _limits(clamp: str | None, grid: Grid) -> tuple[int, int]:
 
 def _without_weights(op: Op, inputs: list[Grid], output: Grid) -> Op:
     if op.kind == "table":
+        alpha, nearest = op.alpha, inputs[0].values(inputs[0].codes(op.alpha))
+        if op.function == "differs" and abs(nearest - alpha) <= inputs[0].scale:
+            alpha = nearest  # which is what a masked step has become
         with np.errstate(all="ignore"):
             values = FUNCTIONS[op.function].formula(
-                inputs[0].values(np.arange(LOWEST_CODE, HIGHEST_CODE + 1)), op.alpha
+                inputs[0].values(np.arange(LOWEST_CODE, HIGHEST_CODE + 1)), alpha
             )
         return replace(op, table=output.codes(values))
     if not KINDS[op.kind].rescales:

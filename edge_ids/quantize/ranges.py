@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edge_ids.ir.graph import MASKED_SCORE
 from edge_ids.ir.interpreter import run
+from edge_ids.ir.ops import FUNCTIONS
 from edge_ids.ir.program import Program, Tensor, needed
 
 _MOST_VALUES = 60_000_000  # held at once, over all tensors
@@ -54,6 +56,10 @@ def measure_spreads(
         # The input's steps are features, and each has a spread of its own.
         shape = tensor.shape if tensor is program.input else tensor.shape[-1:]
         ranked = np.sort(np.ascontiguousarray(values[tensor].reshape(-1, np.prod(shape)).T))
+        if ranked[:, 0].min() < MASKED_SCORE / 2 < ranked[:, -1].max():
+            # A step that attention must not see need only score so low that its share rounds to nothing.
+            is_masked = ranked < MASKED_SCORE / 2
+            ranked[is_masked] = ranked[~is_masked].min() - FUNCTIONS["exp"].saturates_at
         past = (np.array(tails) * ranked.shape[1]).astype(int)
         lows, highs = (ranked[:, ranks].T.reshape(-1, *shape).astype(float) for ranks in (past, -1 - past))
         spreads[tensor] = Spread(ranked.mean(axis=1, dtype=float).reshape(shape), lows, highs)
