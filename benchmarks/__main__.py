@@ -17,6 +17,7 @@ UNTIMED = {
     "kernels": "kernels",
     "fit": "fpga fit",
     "area": "fpga area",
+    "engine": "engine",
     "dual-head": "papers dual-head",
     "stacked": "papers stacked",
     "detection": "sensor_detection",

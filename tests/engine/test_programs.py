@@ -84,6 +84,16 @@ def test_stacked_recurrences_stay_loops_when_they_are_too_long_to_unroll(full, s
     assert varies and compiled.has_loops == has_loops
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_transpose_takes_an_instruction_for_each_step(full, order):
+    maker = Maker(0, (60, 1))
+    steps = maker.reshape(maker.weighted("conv", maker.input, (60, 64), maker.weights(64, 1, 1)), (3840,))
+    columns = [maker.add("slice", [steps], (64, 1), start=start) for start in range(0, 3840, 64)[::order]]
+    turned = maker.add("concat", columns, (64, 60))
+    compiled, varies = check(full, maker.program(maker.dense(maker.table(turned), 2)))
+    assert varies and compiled.memory_use["instructions"] < 60 + 64 + 20
+
+
 def test_a_wait_may_be_longer_than_one_instruction_can_say(small):
     maker = Maker(0, (64,))
     assert check(small, maker.program(maker.dense(maker.dense(maker.input, 640), 1)))[0].cycles > 1280
@@ -112,6 +122,12 @@ def test_a_sum_that_saturation_would_change_is_refused(full):
     maker.ops[-1].rescale = Rescale(np.array([100]), np.array([30]), -128, 127)
     with pytest.raises(DoesNotFit, match="the sums of"):
         full.compile(maker.program(output))
+
+
+def test_an_op_that_the_engine_lacks_is_refused(full):
+    maker = Maker(0, (2, 2))
+    with pytest.raises(DoesNotFit, match="layer 'layer0' needs the op 'matmul'"):
+        full.compile(maker.program(maker.add("matmul", [maker.input, maker.input], (2, 2))))
 
 
 def test_more_than_300_000_weights_fit(full):

@@ -80,7 +80,7 @@ def with_gap(fit: Fit, text: str) -> Fit:
     return replace(fit, unchecked=(*fit.unchecked, text))
 
 
-def describe(fit: Fit, board: Board) -> list[str]:
+def describe(fit: Fit, board: Board, rows_name: str) -> list[str]:
     lines = []
     if fit.basis:
         used = {name: getattr(fit, name) for name in board.family.resources}
@@ -118,7 +118,7 @@ def describe(fit: Fit, board: Board) -> list[str]:
             for name, words in {"accuracy": "accuracy", "recall": "recall", "fpr": "FPR"}.items()
             if design[name] is not None
         )
-        lines.append(f"On validation rows, with the float model's in brackets: {', '.join(pairs)}.")
+        lines.append(f"On {rows_name}, with the float model's in brackets: {', '.join(pairs)}.")
     if (hls := fit.hls) and fit.core != "hls":
         lines.append(
             f"Apart from that, the hls4ml project is {'' if hls.fits else 'not '}likely to fit "

@@ -86,7 +86,7 @@ class FpgaTarget:
             elif job.options.build:
                 fit = _build_bitstream(job, board, fit)
             (folder / FIT).write_text(json.dumps(to_json(fit), indent=1) + "\n", encoding="utf-8")
-            findings = describe(fit, board)
+            findings = describe(fit, board, job.model.rows_name)
             render(
                 "boards/pynq/README.md",
                 folder,

@@ -24,7 +24,7 @@ module edge_ids_activations (
     begin
       rotated = bytes;
       for (level = 0; level < BANK_BITS; level = level + 1)
-      if (places[level]) rotated = rotated >> (8 << level) | rotated << (8 * `SPAN - (8 << level));
+        if (places[level]) rotated = rotated >> (8 << level) | rotated << (8 * `SPAN - (8 << level));
     end
   endfunction
 

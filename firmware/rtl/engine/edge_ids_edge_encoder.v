@@ -52,7 +52,9 @@ module edge_ids_edge_encoder (
     if (start) begin
       {line, held_target, is_upper} <= {first_line, target, feature[0]};
       lines_left <= pattern[`PATTERN_INNER_LAST];
-      {used_columns, counts, missing_code} <= {pattern[`PATTERN_COLUMNS], pattern[`PATTERN_COUNTS], pattern[`PATTERN_ZERO]};
+      used_columns <= pattern[`PATTERN_COLUMNS];
+      counts <= pattern[`PATTERN_COUNTS];
+      missing_code <= pattern[`PATTERN_ZERO];
     end else if (reads) begin
       line <= line + 1'b1;
       lines_left <= lines_left - 1'b1;
@@ -68,7 +70,8 @@ module edge_ids_edge_encoder (
     integer slot;
     begin
       combined = 0;
-      for (slot = 0; slot < SLOTS; slot = slot + 1) combined = combined ^ (changes[8*slot+:8] & {8{reached[slot]}});
+      for (slot = 0; slot < SLOTS; slot = slot + 1)
+        combined = combined ^ (changes[8*slot+:8] & {8{reached[slot]}});
     end
   endfunction
 
@@ -86,7 +89,11 @@ module edge_ids_edge_encoder (
       wire [`COLUMN_BITS-1:0] slots = weights[column*`COLUMN_BITS+:`COLUMN_BITS];
       wire [31:0] key;
       wire is_used, will_count;
-      edge_ids_delay #(34, 1 + column) skew (clk, {first_key, reads && used_columns[column], counts}, {key, is_used, will_count});
+      edge_ids_delay #(34, 1 + column) skew (
+          clk,
+          {first_key, reads && used_columns[column], counts},
+          {key, is_used, will_count}
+      );
 
       reg [COUNTED_SLOTS-1:0] reached;
       reg [8*SLOTS-1:0] changes;
@@ -121,5 +128,7 @@ module edge_ids_edge_encoder (
     if (is_nan) code <= code_of_nan;
     else if (is_counted) code <= from_earlier_lines + columns[3].so_far;
     else code <= from_earlier_lines ^ columns[3].so_far;
-  edge_ids_delay #(1 + `ADDRESS_BITS, 8) place (clk, {reads && lines_left == 0, held_target}, {writes, write_address});
+
+  wire input_ends = reads && lines_left == 0;
+  edge_ids_delay #(1 + `ADDRESS_BITS, 8) place (clk, {input_ends, held_target}, {writes, write_address});
 endmodule

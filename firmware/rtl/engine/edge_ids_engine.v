@@ -151,7 +151,8 @@ module edge_ids_engine (
   wire [`ADDRESS_BITS-1:0] write_address;
   wire [`COUNT_BITS-1:0] write_count;
   wire [8*`SPAN-1:0] written;
-  assign {write_address, write_count, written} = is_put_off ? put_off : vector_count != 0 ? from_vector : from_matrix;
+  assign {write_address, write_count, written} =
+      is_put_off ? put_off : vector_count != 0 ? from_vector : from_matrix;
 
   edge_ids_activations activations (
       .clk(clk),

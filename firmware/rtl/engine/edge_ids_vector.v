@@ -67,10 +67,11 @@ module edge_ids_vector (
   wire [`COUNT_BITS-1:0] span_count = step_ends ? walked[`PATTERN_WIDTH] : span_ends ? `SPAN : 0;
 
   // Clock 2: the operands arrive. The lanes take the lower half of each, and then the upper.
+  wire span_emits = span_ends && walked[`PATTERN_EMITS];
   wire first_arrives, last_arrives, compares, broadcasts;
   edge_ids_delay #(5, 2) to_operands (
       clk,
-      {span_starts, span_ends, walked[`PATTERN_COMPARES], walked[`PATTERN_BROADCASTS], span_ends && walked[`PATTERN_EMITS]},
+      {span_starts, span_ends, walked[`PATTERN_COMPARES], walked[`PATTERN_BROADCASTS], span_emits},
       {first_arrives, last_arrives, compares, broadcasts, emits}
   );
 

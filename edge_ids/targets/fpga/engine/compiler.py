@@ -14,7 +14,7 @@ from edge_ids.targets.fpga.engine import machine
 from edge_ids.targets.fpga.engine.constants import Constants
 from edge_ids.targets.fpga.engine.machine import DoesNotFit, Memory, Opcode, Sizes, require_room
 from edge_ids.targets.fpga.engine.scheduling import schedule
-from edge_ids.targets.fpga.engine.selection import Selection
+from edge_ids.targets.fpga.engine.selection import KNOWN_KINDS, Selection
 from edge_ids.targets.fpga.engine.tasks import Buffer, Place, Section, Task, Walk
 
 MOST_CYCLES = 2_000_000  # for one row
@@ -42,6 +42,10 @@ class _Issue(NamedTuple):
 
 def require_possible(program: Program, features: int, sizes: Sizes) -> None:
     """The bounds that a float program shows too."""
+    if op := next((op for op in program.all_ops() if op.kind not in KNOWN_KINDS), None):
+        raise DoesNotFit(
+            f"layer {op.output.layer!r} needs the op {op.kind!r}, for which the engine has no instruction"
+        )
     matrices = [op.weights for op in program.all_ops() if op.weights is not None and op.kind != "depthwise"]
     weights = int(sum(map(np.count_nonzero, matrices)))
     require_room(weights, sizes.lines * sizes.multipliers, "weights")

@@ -59,13 +59,20 @@ class EngineCore:
         storing.save(integer, job.folder / INTEGER_MODEL)
         use = EngineUse(asdict(sizes), compiled.memory_use, compiled.layer_cycles)
         fit = replace(first_fit(board, "engine", comparison), engine=use)
-        with ThreadPoolExecutor(1) as pool:  # Yosys takes as long as all the rest, until its result is cached
+        missing = next((tool for tool in (VERILATOR, COMPILER) if not tool.find()), None)
+        with ThreadPoolExecutor(2) as pool:  # each of the three waits for another program
             counting = pool.submit(yosys.measure, job.folder / "rtl", board.family) if YOSYS.find() else None
-            fit = add_project(job, board, integer.encoder, _simulate(model, compiled, sizes, backend, fit))
-            if counting:
-                fit = _with_size(fit, board, counting.result())
-            else:
-                fit = with_gap(fit, YOSYS.absence("Counting resources"))
+            simulating = None if missing else pool.submit(_simulate, model, compiled, sizes, backend, board)
+            fit = add_project(job, board, integer.encoder, fit)
+        if simulating:
+            finding, cycles = simulating.result()
+            fit = with_cycles(with_check(fit, finding), "simulated", *cycles)
+        elif missing:
+            fit = with_gap(fit, missing.absence("Checking the engine and counting cycles"))
+        if counting:
+            fit = _with_size(fit, board, counting.result())
+        else:
+            fit = with_gap(fit, YOSYS.absence("Counting resources"))
 
         engine = EngineDetails(identity(sizes), asdict(sizes), margin)
         outputs = integer.program.output.size
@@ -107,24 +114,22 @@ def _compile(model: ModelFolder, board: Board, sizes: Sizes) -> tuple[IntegerMod
 
 
 def _simulate(
-    model: ModelFolder, compiled: Compiled, sizes: Sizes, backend: InterpretedEngine, fit: Fit
-) -> Fit:
-    if missing := next((tool for tool in (VERILATOR, COMPILER) if not tool.find()), None):
-        return with_gap(fit, missing.absence("Checking the engine and counting cycles"))
+    model: ModelFolder, compiled: Compiled, sizes: Sizes, backend: InterpretedEngine, board: Board
+) -> tuple[str, tuple[int, float]]:
+    """What was checked, in words; and the latency and the cycles for a row."""
     log.info("Simulating the engine with Verilator")
     engine = VerilatedEngine(sizes)
-    load_ms = engine.load(compiled.image) / fit.clock_mhz / 1000
+    load_ms = engine.load(compiled.image) / board.clock_mhz / 1000
     real = model.validation.spread(checked_rows(compiled.cycles)).rows
     noise = np.random.default_rng(0).integers(1 << 32, size=real[::4].shape, dtype=np.uint32).view(np.float32)
     rows = np.concatenate([real, noise])
     with np.errstate(all="ignore"):
         backend.require_match(engine, rows)
-    fit = with_check(
-        fit,
+    finding = (
         f"The engine takes the model's image in {load_ms:.2f} ms, and equals the int8 interpreter "
-        f"bit for bit on {len(real):,} {model.rows_name} and {len(noise):,} rows of random bits.",
+        f"bit for bit on {len(real):,} {model.rows_name} and {len(noise):,} rows of random bits."
     )
-    return with_cycles(fit, "simulated", *engine.cycles(np.resize(rows, (_TIMED_ROWS, rows.shape[1]))))
+    return finding, engine.cycles(np.resize(rows, (_TIMED_ROWS, rows.shape[1])))
 
 
 def _with_size(fit: Fit, board: Board, found: yosys.Synthesis) -> Fit:

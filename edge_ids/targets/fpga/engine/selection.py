@@ -6,7 +6,9 @@ by side and they cannot be written there in the first place.
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -18,9 +20,14 @@ from edge_ids.targets.fpga.engine.machine import DoesNotFit, Opcode, Sizes
 from edge_ids.targets.fpga.engine.tasks import Buffer, Ending, Place, Section, Task, Walk
 
 Numbers = np.ndarray  # a buffer's index times _BUFFER plus an offset; or a constant code less _BUFFER
+Pair = tuple[int, int]  # for a copy's source and its target
 _BUFFER = 1 << 32
 _TIMES_ONE = {"compares": 1, "multiplier": 2}  # the least shift is 1
-ENCODER = "encoder"
+ENCODER = "encoder"  # in place of a layer's name
+KNOWN_KINDS = (
+    *("dense", "conv", "depthwise", "add", "sub", "mul", "table", "max_pool"),
+    *("reshape", "slice", "concat", "loop"),
+)
 
 
 class Selection:
@@ -195,12 +202,8 @@ class Selection:
             else:
                 runs[source.buffer, length].append((source.offset, start))
         for (buffer, length), offsets in runs.items():
-            strides = np.diff(offsets, axis=0)
-            if len(strides) and (strides == strides[0]).all() and strides.min() >= 0:
-                walk, offsets = self._vector_walk(len(offsets), length, *strides[0].tolist()), offsets[:1]
-            else:
-                walk = self._vector_walk(1, length)
-            for offset, start in offsets:
+            for (offset, start), strides, count in _evenly_spaced(offsets):
+                walk = self._vector_walk(count, length, *strides)
                 self._copy(Opcode.VECTOR, Place(buffer, offset), whole.plus(start), walk)
         return whole
 
@@ -234,3 +237,14 @@ class Selection:
 
     def _zeros(self, tensor: Tensor) -> Numbers:
         return np.full(tensor.size, self._zero(tensor) - _BUFFER)
+
+
+def _evenly_spaced(pairs: list[Pair]) -> Iterator[tuple[Pair, Pair, int]]:
+    """Cuts the pairs into stretches: the first of each, the strides from one to the next, and their count."""
+    strides, first = [(b[0] - a[0], b[1] - a[1]) for a, b in pairwise(pairs)], 0
+    while first < len(pairs):
+        last = first
+        while last < len(strides) and strides[last] == strides[first]:
+            last += 1
+        yield pairs[first], strides[first] if last > first else (0, 0), last - first + 1
+        first = last + 1
