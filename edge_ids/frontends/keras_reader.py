@@ -76,6 +76,9 @@ def _read_model(model: Any, inputs: list[Node], _shape: Shape, *, mask: Node | N
                 raise unsupported(layer.name, "the model uses its states or its attention scores")
             stated = inspect.signature(layer.call).bind_partial(*call.args, **call.kwargs).arguments
             first = keras.tree.flatten(next(iter(stated.values())))
+            masks = [getattr(item, "_keras_mask", None) for item in first]
+            if stated.get("mask") is None and any(mask is not None for mask in masks):
+                stated["mask"] = masks if masks[1:] else masks[0]  # Keras records only some that it passes on
             wanted = inspect.getfullargspec(_reader(layer)).kwonlyargs
             arguments = {name: as_node(stated[name]) for name in wanted if stated.get(name) is not None}
             nodes[id(tensor)] = _read_layer(

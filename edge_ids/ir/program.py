@@ -85,6 +85,10 @@ class Loop:
     reads_backwards: bool = False
     writes_backwards: bool = False  # the first result goes last
 
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [self.step, *self.states, *(op.output for op in self.ops)]
+
 
 @dataclass(eq=False)
 class Program:
@@ -107,7 +111,7 @@ class Program:
         found = [self.input]
         for op in self.ops:
             if op.loop:
-                found += [op.loop.step, *op.loop.states, *(inner.output for inner in op.loop.ops)]
+                found += op.loop.tensors
             found.append(op.output)
         return found
 

@@ -23,7 +23,7 @@ def observed(program: Program, inputs: np.ndarray, tensors: Collection[Tensor]) 
         if tensor in tensors:
             found[tensor].append(values)
 
-    loops = [op.output for op in program.ops if op.loop and {o.output for o in op.loop.ops} & {*tensors}]
+    loops = [op.output for op in program.ops if op.loop and {*op.loop.tensors} & {*tensors}]
     run(Program(program.input, needed(program.ops, *tensors, *loops), program.grids), inputs, keep)
     return {tensor: np.concatenate(found.pop(tensor)) for tensor in tensors}
 
