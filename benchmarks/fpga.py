@@ -52,7 +52,8 @@ def fit():
 
 @main.command()
 def area():
-    runs = {n: measured("unsw-nb15", models.compact("unsw-nb15"), "--max-luts", n) for n in LIMITS}
+    model = models.compact("unsw-nb15")
+    runs = {n: measured("unsw-nb15", model, "--max-luts", n, "--accept-disagreement") for n in LIMITS}
     curves = {name: [run[name.lower()] for run in runs.values()] for name in ("Accuracy", "Agreement")}
     figure = plots.shares_against([run["lut"] for run in runs.values()], "LUTs, counted by Yosys", curves)
     (models.ROOT / "docs" / "area.png").write_bytes(plots.render(figure, "png"))

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import pytest
 
-from edge_ids.runtime.sealing import files_in
 from edge_ids.targets.fpga.sim.verilator import compile_accelerator
 from tests.fpga.making import STAND_INS, needs_verilator
 from tests.support import ROOT, refusal, run
@@ -78,7 +77,9 @@ def bench_folder(board, tmp_path):
 
 
 def left_in(folder):
-    return [name for name in files_in(folder) if "/.venv/" not in name]
+    """By os.walk, which does not mind the board deleting folders meanwhile."""
+    paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    return [path.relative_to(folder).as_posix() for path in paths if ".venv" not in path.parts]
 
 
 def last_result(folder):
@@ -100,17 +101,17 @@ def test_a_pi_is_measured_and_keeps_only_its_packages(
     assert last_result(tmp_path / "out") == result
 
 
-@pytest.fixture(scope="module")
-def fpga_bundle(flow_model, tmp_path_factory):
-    bundle = tmp_path_factory.mktemp("fpga") / "bundle"
-    run("synth", "--target", "pynq-z2", "--model", flow_model, "--out", bundle)
-    return bundle
+@pytest.fixture
+def fpga_bundle(tmp_path):
+    """Of format 1, so it holds real rows, and a program that is older than the host's."""
+    shutil.unpack_archive(ROOT / "tests/stored/format-1/fpga.tar.xz", tmp_path / "bundle")
+    return tmp_path / "bundle"
 
 
 @pytest.fixture
-def built(fpga_bundle, tmp_path):
-    """A bundle with a bitstream that its manifest does not list, as after ./build.sh."""
-    bundle = shutil.copytree(fpga_bundle, tmp_path / "bundle")
+def built(fpga_bundle):
+    """With a bitstream that its manifest does not list, as after ./build.sh."""
+    bundle = fpga_bundle
     (bundle / "overlay").mkdir()
     program = compile_accelerator(bundle / "rtl")
     (bundle / "overlay/edge_ids.bit").write_text(json.dumps({"program": str(program)}))
@@ -118,9 +119,9 @@ def built(fpga_bundle, tmp_path):
     return bundle
 
 
-def start_bench(bundle, data, typed):
+def start_bench(bundle, typed):
     """In a session without a terminal, so that the password is read from standard input."""
-    command = ["bench", bundle, "--data", data, "--ssh", "xilinx@board", "--out", bundle.parent / "out"]
+    command = ["bench", bundle, "--ssh", "xilinx@board", "--out", bundle.parent / "out"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     bench = subprocess.Popen(
         [sys.executable, "-m", "edge_ids", *command], text=True, start_new_session=True, **pipes
@@ -131,26 +132,26 @@ def start_bench(bundle, data, typed):
 
 
 @needs_verilator
-def test_pynq_gets_root_by_password_and_is_left_empty(bench_folder, built, workshop, tmp_path):
+def test_pynq_gets_root_by_password_and_is_left_empty(bench_folder, built, tmp_path):
     for name in ("pynq-z2/report/results.json", "pynq-z2/workload.npz", "pynq-z1/hls/tb_data/codes.txt"):
         (bench_folder / name).parent.mkdir(parents=True, exist_ok=True)
         (bench_folder / name).touch()  # as the first release left them, the report being root's
     for folder in (bench_folder, *bench_folder.iterdir()):
         os.chown(folder, (tmp_path / "home/xilinx").stat().st_uid, -1)
-    bench = start_bench(built, workshop / "test.csv", ["a slip", PASSWORD])
+    bench = start_bench(built, ["a slip", PASSWORD])
     said = "".join(bench.communicate())
     assert bench.returncode == 0, said
     assert "try again" in said and PASSWORD not in said
     result = last_result(tmp_path / "out")
-    assert (result["basis"], result["rows"]) == ("device", 600) and result["quality"]["accuracy"] > 0.95
+    assert (result["basis"], result["rows"]) == ("device", 298) and result["quality"]["accuracy"] > 0.95
     assert not left_in(bench_folder)
 
 
 @needs_verilator
 @pytest.mark.parametrize(("typed", "message"), [([], "wants a password"), ([PASSWORD], "not an edge-ids")])
-def test_a_failure_names_its_cause_and_leaves_no_rows(bench_folder, built, workshop, typed, message):
+def test_a_failure_names_its_cause_and_leaves_no_rows(bench_folder, built, typed, message):
     (built / "overlay/edge_ids.bit").write_text('{"names": []}')
-    bench = start_bench(built, workshop / "test.csv", typed)
+    bench = start_bench(built, typed)
     assert message in bench.communicate()[1].splitlines()[-1] and bench.returncode == 1
     assert not left_in(bench_folder)
 
@@ -164,12 +165,12 @@ def wait_until(condition):
 
 @needs_verilator
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
-def test_an_interruption_stops_the_run_and_leaves_no_rows(bench_folder, built, workshop, tmp_path, ending):
+def test_an_interruption_stops_the_run_and_leaves_no_rows(bench_folder, built, tmp_path, ending):
     stuck = tmp_path / "stuck"
     stuck.write_text(f"#!/bin/sh\necho $$ > {tmp_path}/new && mv {tmp_path}/new {tmp_path}/pid\nsleep 100\n")
     stuck.chmod(0o755)
     (built / "overlay/edge_ids.bit").write_text(json.dumps({"program": str(stuck)}))
-    with start_bench(built, workshop / "test.csv", [PASSWORD]) as bench:
+    with start_bench(built, [PASSWORD]) as bench:
         wait_until((tmp_path / "pid").exists)
         assert "pynq-z2/workload.npz" in left_in(bench_folder)
         os.killpg(bench.pid, ending)

@@ -10,8 +10,11 @@ import pytest
 from edge_ids import Detector
 from edge_ids.frontends.framework import keras
 from edge_ids.frontends.keras_reader import read_network
-from edge_ids.ir import graph, storing
+from edge_ids.harness import run as harness
+from edge_ids.harness.workload import Workload
+from edge_ids.ir import graph, interpreter, storing
 from edge_ids.ir.folding import fold
+from edge_ids.ir.lowering import lower
 from edge_ids.model.folder import ModelFolder
 from edge_ids.report.results import read_fit
 from edge_ids.runtime.edges import exact_edges
@@ -135,6 +138,13 @@ def test_a_model_that_is_not_likely_to_fit_is_told_so_and_gets_its_project(
         synthesize(small_model, tmp_path / "other", max_luts=5000)
 
 
+def test_bench_gives_the_slow_simulation_a_sample_and_says_so(small_model, small_bundle, monkeypatch):
+    monkeypatch.setattr(harness, "_SLOWLY_SIMULATED_ROWS", 100)
+    result, passed_on = harness.run_target(small_bundle, Workload.stored_in(small_model))
+    assert (result.rows, result.data, len(passed_on)) == (100, "a sample of validation rows", 1200)
+    assert result.agreement >= 0.95 and result.rows_per_s is None
+
+
 def resealed(bundle, folder, change):
     shutil.copytree(bundle, folder)
     change(folder)
@@ -210,7 +220,9 @@ def test_the_numpy_model_rounds_as_the_c_simulation_does_and_keeps_depthwise_tap
     shell, _, rows, inputs, peaks = written(output, precision, tmp_path / "hls")
     found = project.hls_backend(shell, tmp_path / "hls").infer(rows)[0]
     modelled, exact = (rounded_logits(output, inputs, p, peaks)[:, 0] for p in (precision, Precision(18, 16)))
-    assert np.abs(found - modelled).mean() < 0.3 * np.abs(found - exact).mean() < 0.02 * exact.std()
+    assert np.abs(found - modelled).mean() < 0.1 * np.abs(found - exact).mean()
+    in_float = interpreter.run(lower(output), inputs)[:, 0]
+    assert np.abs(found - in_float).mean() < 0.1 * in_float.std()
 
 
 def test_the_narrowest_weights_come_first_with_the_narrowest_data_that_passes():

@@ -74,7 +74,8 @@ def test_the_bundle_is_a_detector_that_follows_its_model(model, bundle):
 
 
 def test_a_second_synth_starts_no_tensorflow(model, bundle, tmp_path):
-    script = "import sys; from edge_ids.cli.main import cli; cli(standalone_mode=False); sys.exit('keras' in sys.modules)"
+    script = "import sys; from edge_ids.cli.main import cli; cli(standalone_mode=False)"
+    script += "; sys.exit('keras' in sys.modules)"
     words = ["synth", "--target", "pynq-z2", "--model", model, "--out", tmp_path / "again"]
     subprocess.run([sys.executable, "-c", script, *words], check=True)
     assert read_manifest(tmp_path / "again").files["twin.npz"] == read_manifest(bundle).files["twin.npz"]

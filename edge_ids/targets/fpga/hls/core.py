@@ -18,7 +18,7 @@ from edge_ids.ir.ops import Grid
 from edge_ids.model.folder import ModelFolder
 from edge_ids.report.fit import Fit, HlsProject
 from edge_ids.runtime.backend import Backend
-from edge_ids.runtime.edges import Edges, exact_edges
+from edge_ids.runtime.edges import exact_edges
 from edge_ids.runtime.encoder import Encoder, ScaleEncoder
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.fpga import FpgaDetails
@@ -30,7 +30,7 @@ from edge_ids.targets.fpga.core import Accelerator
 from edge_ids.targets.fpga.encoder import FabricEncoder
 from edge_ids.targets.fpga.figures import Comparison, first_fit, with_check, with_gap, with_resources
 from edge_ids.targets.fpga.hls.estimate import choose_reuse
-from edge_ids.targets.fpga.hls.layers import LayerWriter
+from edge_ids.targets.fpga.hls.layers import LayerWriter, require_supported
 from edge_ids.targets.fpga.hls.network import Network, UnsupportedLayerError
 from edge_ids.targets.fpga.hls.precision import (
     WIDEST,
@@ -79,10 +79,11 @@ class _Project:
 
 class HlsCore:
     def write(self, job: Job, board: Board) -> Accelerator:
-        encoder = job.model.manifest.encoder
-        encoder = integer_model(job.model).encoder if isinstance(encoder, ScaleEncoder) else encoder
-        advice = f"`{teacher_command(job.model)}` distils it into a model that fits."
+        model, encoder = job.model, job.model.manifest.encoder
+        advice = f"`{teacher_command(model)}` distils it into a model that fits."
         try:
+            require_supported(fold(model.graph))
+            encoder = integer_model(model).encoder if isinstance(encoder, ScaleEncoder) else encoder
             project = _write_narrowest(job, board, encoder)
         except UnsupportedLayerError as error:
             raise EdgeIdsError(f"{error}, so this model cannot go to an FPGA as it is. {advice}") from None
@@ -122,6 +123,7 @@ def add_project(job: Job, board: Board, int8_encoder: Encoder, fit: Fit) -> Fit:
         return with_gap(fit, COMPILER.absence("An hls4ml project of this model"))
     encoder = job.model.manifest.encoder
     try:
+        require_supported(fold(job.model.graph))
         project = _write_narrowest(job, board, int8_encoder if isinstance(encoder, ScaleEncoder) else encoder)
     except UnsupportedLayerError as error:
         shutil.rmtree(job.folder / "hls", ignore_errors=True)
@@ -202,7 +204,7 @@ def _design(output: graph.Node, manifest: Manifest, settings: _Settings) -> tupl
     peaks = dict(zip(graph.walk(output), settings.peaks, strict=True))
     writer, edges = LayerWriter(output, peaks, settings.precision), exact_edges(manifest.encoder)
     grid = Grid(*np.array([settings.input_scales, settings.input_zeros])[..., None])
-    real: Edges = replace(edges, values=grid.values(edges.values))
+    real = replace(edges, values=grid.values(edges.values))
     try:
         encoder = FabricEncoder.of(real, len(manifest.columns), writer.code)
     except EdgeIdsError as error:

@@ -29,6 +29,11 @@ def _table_type(bits: int, whole_bits: int, *, signed: bool = False) -> Any:
     return FixedPrecisionType(bits, whole_bits, signed, "RND", "SAT")
 
 
+def require_supported(output: Node) -> None:
+    """Refuse a graph that hls4ml cannot express, before anything is measured."""
+    LayerWriter(output, dict.fromkeys(graph.walk(output), 1.0), WIDEST)
+
+
 class LayerWriter:
     """Fills `network`. `code` and `logit` are the formats at its two ends."""
 
@@ -198,7 +203,8 @@ class LayerWriter:
 
     @singledispatchmethod
     def _write(self, node: Node, *sources: _Stream) -> _Stream:
-        raise UnsupportedLayerError(f"hls4ml has no layer for the attention in {node.name!r}")
+        what = "attention" if isinstance(node, graph.WeightedSum) else type(node).__name__
+        raise UnsupportedLayerError(f"hls4ml has no layer for the {what} in {node.name!r}")
 
     @_write.register
     def _input(self, node: graph.Input) -> _Stream:
