@@ -3,8 +3,10 @@
 import logging
 from pathlib import Path
 
+from edge_ids.assets import PACKAGE
 from edge_ids.ir import storing
 from edge_ids.ir.program import IntegerModel
+from edge_ids.model.cache import cached
 from edge_ids.model.folder import ModelFolder
 from edge_ids.quantize.search import quantize
 from edge_ids.targets.tflite.model import run_in_litert
@@ -12,14 +14,21 @@ from edge_ids.targets.tflite.model import run_in_litert
 log = logging.getLogger(__name__)
 
 INTEGER_MODEL = "int8.npz"
+_RECIPE = sorted(path for part in ("ir", "quantize") for path in (PACKAGE / part).glob("*.py"))
 
 
 def integer_model(model: ModelFolder, dense_first: bool = True) -> IntegerModel:
     """`dense_first` allows the form whose first convolution is a much larger dense layer."""
     if model.carries(INTEGER_MODEL):
         return read_integer_model(model.path)
-    log.info("Quantizing to int8")
-    return quantize(model.graph, model.manifest, model.training_rows, run_in_litert, dense_first)
+
+    def build(entry: Path) -> None:
+        log.info("Quantizing to int8")
+        found = quantize(model.graph, model.manifest, model.training_rows, run_in_litert, dense_first)
+        storing.save(found, entry / INTEGER_MODEL)
+
+    key = [model.manifest.digest, repr((model.manifest.threshold, dense_first)), *_RECIPE]
+    return read_integer_model(cached("int8", key, build))
 
 
 def read_integer_model(folder: Path) -> IntegerModel:

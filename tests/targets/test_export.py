@@ -58,7 +58,8 @@ def test_refitting_takes_back_a_drift_in_a_layers_inputs():
     np.testing.assert_allclose(bias_only.mean(axis=0), (exact @ weights.T + 1).mean(axis=0))
 
 
-def test_export_is_repeatable(flow_model, pi_bundle, tmp_path):
+def test_export_is_repeatable(flow_model, pi_bundle, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     run("export", "--model", flow_model, "--out", tmp_path / "again")
     assert json.loads((tmp_path / "again/manifest.json").read_text()) == json.loads(
         (pi_bundle / "manifest.json").read_text()

@@ -33,7 +33,7 @@ def test_a_graph_that_is_not_the_networks_is_refused(flow_model):
         check_graph(replace(model.graph, bias=model.graph.bias + 0.1), model.manifest, model.validation)
 
 
-def test_on_a_new_machine_no_command_starts_tensorflow_or_needs_a_cache(workshop, flow_model, tmp_path):
+def test_on_a_new_machine_no_command_starts_tensorflow(workshop, flow_model, tmp_path):
     model, environment = (
         shutil.copytree(flow_model, tmp_path / "model"),
         {**os.environ, "XDG_CACHE_HOME": str(tmp_path / "cache")},
@@ -45,7 +45,6 @@ def test_on_a_new_machine_no_command_starts_tensorflow_or_needs_a_cache(workshop
     ):
         command = [sys.executable, "-c", script, *words, "--model", model]
         assert subprocess.run(command, capture_output=True, env=environment).returncode == 0, words
-    assert not (tmp_path / "cache").exists()
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="mounting a small file system needs root")

@@ -1,6 +1,7 @@
 """A program without loops to a TFLite flatbuffer, in float32 or int8, for any batch size."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 import flatbuffers
@@ -37,12 +38,23 @@ class _AlignedBuffer(schema.BufferT):
         return int(super().Pack(builder))
 
 
+class _SharedTensor(schema.TensorT):
+    """A description that is packed once, however many tensors it serves. Packing is what takes the time."""
+
+    _offset = 0
+
+    def Pack(self, builder: flatbuffers.Builder) -> int:
+        self._offset = self._offset or int(super().Pack(builder))
+        return self._offset
+
+
 class _Writer:
     """Dense kernels take flat rows, and windowed ones images of height 1. Reshapes are added only at need."""
 
     def __init__(self, program: Program) -> None:
         self._grids = program.grids
         self._buffers: dict[bytes, int] = {b"": 0}
+        self._descriptions: dict[Any, _SharedTensor] = {}
         self._codes: dict[tuple[str, int], int] = {}
         self._graph = schema.SubGraphT(tensors=[], operators=[], name="main")
         self._tensor = program.input  # that is being computed
@@ -86,17 +98,19 @@ class _Writer:
     def _declare(
         self, dtype: str, shape: Sequence[int], grid: Grid | None, axis: int = 0, **more: Any
     ) -> int:
-        name = f"{self._tensor.name}:{len(self._graph.tensors)}"
-        tensor = schema.TensorT(
-            name=name, type=getattr(schema.TensorType, dtype.upper()), shape=list(shape), **more
-        )
-        if grid:
-            scales = np.atleast_1d(grid.scale).astype(np.float32)
-            zeros = np.full(len(scales), grid.zero, np.int64)
-            tensor.quantization = schema.QuantizationParametersT(
-                scale=scales, zeroPoint=zeros, quantizedDimension=axis
+        scales = np.asarray(grid.scale if grid else (), np.float32).ravel()
+        key = (self._tensor.layer, dtype, *shape, scales.tobytes(), grid and grid.zero, axis, repr(more))
+        if key not in self._descriptions:
+            zeros = np.full(len(scales), grid.zero if grid else 0, np.int64)
+            self._descriptions[key] = _SharedTensor(
+                name=self._tensor.layer,
+                type=getattr(schema.TensorType, dtype.upper()),
+                shape=list(shape),
+                quantization=grid
+                and schema.QuantizationParametersT(scale=scales, zeroPoint=zeros, quantizedDimension=axis),
+                **more,
             )
-        self._graph.tensors.append(tensor)
+        self._graph.tensors.append(self._descriptions[key])
         return len(self._graph.tensors) - 1
 
     def _activation(self, shape: Sequence[int], dtype: str | None = None) -> int:
@@ -192,7 +206,8 @@ class _Writer:
                 )
             case "slice":
                 # Told that a slice's input may change size, tflite-runtime 2.14 plans no memory past that op.
-                self._graph.tensors[inputs[0]].shapeSignature = None
+                self._graph.tensors[inputs[0]] = source = copy(self._graph.tensors[inputs[0]])
+                source.shapeSignature = None
                 inputs += [self._constant(np.array(part, np.int32)) for part in ([0, op.start], [-1, *flat])]
                 return self._operator("SLICE", inputs, flat)
             case "matmul":
