@@ -147,10 +147,11 @@ def _table_blocks(
     from edge_ids.data.tables import Categories, open_tables, read_table, tables_of
 
     categories, parts = Categories(), []
+    columns, window_rows = manifest.table_columns, manifest.window_rows
     may_be_lists = beside_captures and all(source.depth for source in sources)
     for table in (open_tables if may_be_lists else tables_of)(sources, options.encoding):
         try:
-            locate(source_columns(manifest.columns), table.header, table.name)
+            locate(source_columns(columns), table.header, table.name)
         except EdgeIdsError:
             if not may_be_lists:  # such as an index of the captures
                 raise
@@ -158,12 +159,12 @@ def _table_blocks(
             continue
         try:
             parts.append(
-                read_table(table, manifest.columns, categories, None if labels == "ignored" else labeller)
+                read_table(table, columns, categories, None if labels == "ignored" else labeller, window_rows)
             )
         except NoLabelError:
             if labels == "required" or options.label:
                 raise
-            parts.append(read_table(table, manifest.columns, categories))
+            parts.append(read_table(table, columns, categories, None, window_rows))
     return parts
 
 

@@ -22,8 +22,11 @@ from edge_ids.data.streams import PARQUET_MAGIC, ZIP_MAGIC, Opener
 from edge_ids.data.text_table import TextTable
 from edge_ids.runtime.columns import Column, assemble_rows, is_missing, locate, source_columns
 from edge_ids.runtime.errors import EdgeIdsError, printable
+from edge_ids.runtime.stacking import Stacker
 
 log = logging.getLogger(__name__)
+
+_BLOCK_CELLS = 1 << 24  # stacking multiplies the size of a block
 
 # A block, and the position and description of one of its text columns, to that column's numbers.
 TextReader = Callable[[Block, int, Column], np.ndarray]
@@ -99,18 +102,26 @@ class Categories:
 
 
 def read_table(
-    table: Table, columns: Sequence[Column], read_text: TextReader, labeller: Labeller | None = None
+    table: Table,
+    columns: Sequence[Column],
+    read_text: TextReader,
+    labeller: Labeller | None = None,
+    window_rows: int = 1,
 ) -> Iterator[Rows]:
-    """Blocks of rows, labelled with the labeller's kinds. The header is checked before this returns."""
+    """Blocks of rows, labelled with the labeller's kinds. The header is checked before this returns.
+
+    Rows are stacked here, before any is left out or sampled, and no window reaches into another table.
+    """
     sources = source_columns(columns)
     positions = locate(sources, table.header, table.name)
     numeric = [p for p, source in zip(positions, sources, strict=True) if source.categories is None]
     wanted = {position: position not in numeric for position in positions}
     wanted.update(dict.fromkeys(labeller.positions(table) if labeller else (), True))
+    step = max(1, _BLOCK_CELLS // (window_rows * len(columns)))
 
     def blocks() -> Iterator[Rows]:
         skipped: Counter[str] = Counter()
-        found = table.blocks(wanted, skipped)
+        found, stack = table.blocks(wanted, skipped), Stacker(window_rows)
         # A thread that waits on a silent pipe could not be stopped.
         for block in filter(len, found if table.is_pipe else _one_ahead(found)):
             parsed = block.with_numbers(numeric, skipped)
@@ -119,10 +130,13 @@ def read_table(
                 for position, source in zip(positions, sources, strict=True)
             ]
             rows, kinds = assemble_rows(columns, values), labeller.kinds(block) if labeller else None
-            if kinds is not None and kinds.min() == UNLABELLED:
-                rows, kinds = rows[kinds != UNLABELLED], kinds[kinds != UNLABELLED]
-            if len(rows):
-                yield Rows(rows, kinds, table.name)
+            for start in range(0, len(rows), step):
+                part = slice(start, start + step)
+                stacked, labels = stack(rows[part]), None if kinds is None else kinds[part]
+                if labels is not None and labels.min() == UNLABELLED:
+                    stacked, labels = stacked[labels != UNLABELLED], labels[labels != UNLABELLED]
+                if len(stacked):
+                    yield Rows(stacked, labels, table.name)
         if skipped:
             counts = ", ".join(f"{count:,} {what}" for what, count in skipped.items())
             log.info("%s: skipped %s", printable(table.name), counts)

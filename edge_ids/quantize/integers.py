@@ -112,8 +112,4 @@ def _integer_encoder(encoder: Encoder, grid: Grid) -> Encoder:
     scale, zero = grid.scale.ravel(), grid.zero.ravel()
     if isinstance(encoder, BinEncoder):
         return replace(encoder, values=Grid(scale[:, None], zero[:, None]).codes(encoder.values))
-    scales = encoder.scales.astype(np.float64) / scale
-    offsets = encoder.offsets - (zero + 128.5) / scales  # the encoder rounds down, from 0 to 255
-    return replace(
-        encoder, offsets=offsets.astype(np.float32), scales=scales.astype(np.float32), dtype="int8"
-    )
+    return encoder.quantized(scale, zero)

@@ -51,6 +51,7 @@ class Column:
     categories: tuple[str, ...] | None = None  # set for a text column
     aliases: tuple[str, ...] = ()  # its names in other releases of the data set
     divisor: str | None = None  # a column by which named data is divided, such as a window's size
+    fill: str | None = None  # the category that a missing cell stands for
 
     @cached_property
     def _indices(self) -> dict[str, int]:
@@ -58,6 +59,8 @@ class Column:
 
     def category_index(self, value: object) -> float:
         key = value_key(value)
+        if self.fill is not None and key not in self._indices and is_missing(key):
+            key = value_key(self.fill)
         return self._indices.get(key, self._indices.get(key.removesuffix("."), np.nan))
 
 
@@ -115,7 +118,7 @@ def _as_numbers(column: Column, values: np.ndarray) -> np.ndarray:
         values = values[:, 0]
     if column.categories is not None:
         items = values.tolist()
-        indices = {item: np.nan if item is None else column.category_index(item) for item in set(items)}
+        indices = {item: column.category_index("" if item is None else item) for item in set(items)}
         return np.fromiter(map(indices.__getitem__, items), np.float32, len(items))
     if values.dtype.kind in "fiub":
         return values

@@ -1,6 +1,7 @@
 """Raw rows in, verdicts out, on any model folder or bundle."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from edge_ids.runtime.columns import frame_rows
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.manifest import Manifest, read_manifest
 from edge_ids.runtime.scoring import Findings, findings_at, to_scores
+from edge_ids.runtime.stacking import Stacker
 from edge_ids.runtime.stored import CHECK, read_arrays
 
 _FLOAT32 = np.dtype(np.float32)
@@ -20,7 +22,11 @@ _OTHER_SCORES, _OTHER_CLASSES = 0.5, 0.2
 
 
 class Detector:
-    """Every method takes an array [n, len(features)] or a data frame, and may be called from any thread."""
+    """Every method takes an array [n, len(features)] or a data frame, and may be called from any thread.
+
+    A model over windows of rows takes a data frame as one whole table, and an array as stacked rows,
+    [n, window_rows, columns] or flattened. `stacker` makes those.
+    """
 
     def __init__(self, manifest: Manifest, backend: Backend) -> None:
         self.manifest = manifest
@@ -28,6 +34,7 @@ class Detector:
         self.features = manifest.features
         self.classes = list(manifest.classes)
         self._cut = manifest.cut
+        self._table_columns = manifest.table_columns
         self._row_shape = (len(self.features),)
 
     @classmethod
@@ -70,16 +77,36 @@ class Detector:
         rows = self._raw(rows)
         return self.backend.infer(rows) if len(rows) else (np.zeros(0, np.float32), np.zeros(0, np.intp))
 
+    def stacker(self) -> Callable[[Any], np.ndarray]:
+        """A function from a table's next rows, as an array or a data frame, to their stacked rows.
+
+        It remembers the rows before, so each table or stream needs its own.
+        """
+        columns, stack = self.manifest.table_columns, Stacker(self.manifest.window_rows)
+
+        def stacked(rows: Any) -> np.ndarray:
+            raw = frame_rows(columns, rows) if hasattr(rows, "columns") else _as_array(rows)
+            if raw.shape[1:] != (len(columns),) and raw.shape != (0,):
+                raise EdgeIdsError(f"rows must have the shape [n, {len(columns)}], not {list(raw.shape)}")
+            return stack(raw.reshape(-1, len(columns)))
+
+        return stacked
+
     def _raw(self, rows: Any) -> np.ndarray:
         if type(rows) is not np.ndarray and hasattr(rows, "columns"):
-            return frame_rows(self.manifest.columns, rows)
-        try:
-            raw = np.ascontiguousarray(rows, _FLOAT32)
-        except (TypeError, ValueError) as error:
-            raise EdgeIdsError(f"an array must hold numbers; pass text in a data frame ({error})") from None
-        if raw.shape[1:] != self._row_shape and raw.shape != (0,):
-            raise EdgeIdsError(f"rows must have the shape [n, {len(self.features)}], not {list(raw.shape)}")
-        return raw
+            return Stacker(self.manifest.window_rows)(frame_rows(self._table_columns, rows))
+        raw = _as_array(rows)
+        if raw.shape[1:] == self._row_shape or raw.shape == (0,):
+            return raw
+        steps, width = self.manifest.window_rows, len(self._table_columns)
+        if steps == 1:
+            raise EdgeIdsError(f"rows must have the shape [n, {width}], not {list(raw.shape)}")
+        if raw.shape[1:] != (steps, width):
+            raise EdgeIdsError(
+                f"this model judges a row with the {steps - 1} before it, so an array must have the shape "
+                f"[n, {steps}, {width}], not {list(raw.shape)}. `Detector.stacker()` makes that from rows"
+            )
+        return raw.reshape(-1, steps * width)
 
     def _replay(self, folder: Path) -> None:
         check = read_arrays(folder / CHECK)
@@ -100,3 +127,10 @@ class Detector:
                 f"{folder} does not compute here what it did when it was built: on {self.backend.runtime}, "
                 f"{wrong} of {len(scores)} check vectors are off in their score, and {renamed} in their class"
             )
+
+
+def _as_array(rows: Any) -> np.ndarray:
+    try:
+        return np.ascontiguousarray(rows, _FLOAT32)
+    except (TypeError, ValueError) as error:
+        raise EdgeIdsError(f"an array must hold numbers; pass text in a data frame ({error})") from None

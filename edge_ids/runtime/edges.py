@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from edge_ids.runtime.curves import first_values
 from edge_ids.runtime.encoder import BinEncoder, Encoder, ScaleEncoder
 
 _LARGEST = np.finfo(np.float32).max
@@ -40,18 +41,6 @@ def exact_edges(encoder: Encoder) -> Edges:
 
 
 def _first_values(encoder: ScaleEncoder, codes: np.ndarray) -> np.ndarray:
-    """The least float32 at which each input reaches each code. Scaling is monotone, so bisection finds it."""
+    """The least float32 at which each input reaches each code. Every input is monotone in its column."""
     direction = np.where(encoder.scales < 0, -1, 1)
-    infinity = int(np.float32(np.inf).view(np.int32))
-    below, reached = np.full(codes.shape, -infinity), np.full(codes.shape, infinity)
-    with np.errstate(all="ignore"):
-        while (reached - below > 1).any():
-            middle = (below + reached) // 2
-            is_reached = direction * encoder.encode(_float_of(middle)) >= direction * codes
-            below, reached = np.where(is_reached, below, middle), np.where(is_reached, middle, reached)
-    return _float_of(reached)
-
-
-def _float_of(ranks: np.ndarray) -> np.ndarray:
-    """Floats by their rank among all float32 values. Rank 0 is minus zero, which equals zero."""
-    return (np.abs(ranks) | (ranks <= 0).astype(np.int64) << 31).astype(np.uint32).view(np.float32)
+    return first_values(lambda values: direction * encoder.encode(values) >= direction * codes, codes.shape)

@@ -30,6 +30,7 @@ class Training:
     edge_ids: str | None = None  # the version that wrote it
     imported_from: str | None = None
     scaling: str | None = None
+    found_options: str | None = None  # those that `import` found by itself, as they would be typed
     teacher: str | None = None
     max_fpr: float | None = None
     epochs: int | None = None
@@ -61,7 +62,12 @@ class LiteRtDetails:
     builtin_kernel_error: float | None = None
 
 
-_DETAILS: dict[str, Any] = {"keras": ReferenceDetails, "litert": LiteRtDetails, "fpga": FpgaDetails}
+_DETAILS: dict[str, Any] = {
+    "keras": ReferenceDetails,
+    "onnxruntime": ReferenceDetails,
+    "litert": LiteRtDetails,
+    "fpga": FpgaDetails,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,10 +91,16 @@ class Manifest:
     check_tolerance: float = 1e-3  # how far a replayed check vector's score may be off
     files: dict[str, str] = field(default_factory=dict)  # path -> SHA-256; filled by write_manifest
     digest: str = ""
+    window_rows: int = 1  # above 1, `columns` and the encoder are those of a stacked row
 
     @property
     def features(self) -> list[str]:
         return [column.name for column in self.columns]
+
+    @property
+    def table_columns(self) -> tuple[Column, ...]:
+        """The columns that a table must have."""
+        return self.columns[-(len(self.columns) // self.window_rows) :]
 
     @property
     def cut(self) -> float:
