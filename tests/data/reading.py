@@ -26,6 +26,8 @@ def manifest_with(columns, classes=("benign", "attack"), window_frames=None, ori
     """As much of a manifest as reading looks at."""
     return SimpleNamespace(
         columns=tuple(columns),
+        table_columns=tuple(columns),
+        window_rows=1,
         features=[column.name for column in columns],
         classes=classes,
         window_frames=window_frames,
