@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from edge_ids.targets.fpga.sim.verilator import compile_accelerator
+from edge_ids import Detector
 from tests.fpga.making import STAND_INS, needs_verilator
 from tests.support import ROOT, refusal, run
 
@@ -113,7 +113,7 @@ def built(fpga_bundle):
     """With a bitstream that its manifest does not list, as after ./build.sh."""
     bundle = fpga_bundle
     (bundle / "overlay").mkdir()
-    program = compile_accelerator(bundle / "rtl")
+    program = Detector.load(bundle).backend._program  # the accelerator, compiled by Verilator
     (bundle / "overlay/edge_ids.bit").write_text(json.dumps({"program": str(program)}))
     (bundle / "overlay/edge_ids.hwh").touch()
     return bundle
