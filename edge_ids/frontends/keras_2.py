@@ -14,7 +14,7 @@ _RENAMED = {"LeakyReLU": {"alpha": "negative_slope"}}
 _OLD_DEFAULTS = {"GRU": {"reset_after": False}}  # for files from before the option
 _DROPPED = (
     *("batch_input_shape", "implementation", "query_shape", "key_shape", "value_shape"),
-    *("renorm", "renorm_clipping", "renorm_momentum", "synchronized", "seed"),
+    *("renorm", "renorm_clipping", "renorm_momentum", "synchronized", "seed", "softmax_robust_masking"),
 )
 _OPERATORS = {
     "__operators__.add": "Add",

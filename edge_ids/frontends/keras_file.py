@@ -65,10 +65,10 @@ def _load_archive(path: Path, scratch: Path) -> Any:
     with h5py.File(weights) as file:
         _check_arrays(file, path)
         if metadata.get("keras_version", "3").startswith("2"):
-            return load_keras_2(_vetted(config, "the model"), file)
+            return load_keras_2(vetted(config), file)
     with zipfile.ZipFile(scratch / "model.keras", "w") as copy:
         copy.writestr(_METADATA, json.dumps(metadata))
-        copy.writestr(_CONFIG, json.dumps(_vetted(config, "the model")))
+        copy.writestr(_CONFIG, json.dumps(vetted(config)))
         copy.write(weights, _WEIGHTS)
     return keras.saving.load_model(scratch / "model.keras", compile=False, safe_mode=True)
 
@@ -81,7 +81,7 @@ def _load_h5(path: Path, scratch: Path) -> Any:
             raise EdgeIdsError(
                 f"{path} holds weights and no model. Save it with model.save, not save_weights"
             )
-        description = _vetted(json.loads(file.attrs["model_config"]), "the model")
+        description = vetted(json.loads(file.attrs["model_config"]))
         version = file.attrs.get("keras_version", "2")
         if (version.decode() if isinstance(version, bytes) else version).startswith("2"):
             return load_keras_2(description, file)
@@ -102,10 +102,10 @@ def _check_arrays(file: Any, path: Path) -> None:
     require_at_most(size, MAX_MODEL_BYTES, f"bytes of weights in {path}")
 
 
-def _vetted(item: Any, layer: str) -> Any:
+def vetted(item: Any, layer: str = "the model") -> Any:
     """The description with nothing left in it that could name code."""
     if isinstance(item, list):
-        return [_vetted(part, layer) for part in item]
+        return [vetted(part, layer) for part in item]
     if not isinstance(item, dict):
         return item
     if "class_name" in item:
@@ -129,4 +129,4 @@ def _vetted(item: Any, layer: str) -> Any:
         kept["dtype"] = "float32"  # mixed precision is a way of training
     if isinstance(kept.get("axis"), list) and len(kept["axis"]) == 1:
         kept["axis"] = kept["axis"][0]
-    return {key: _vetted(value, layer) for key, value in kept.items()}
+    return {key: vetted(value, layer) for key, value in kept.items()}
