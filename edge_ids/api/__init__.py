@@ -4,8 +4,9 @@ The commands only parse options, call these, and print. Each function imports it
 """
 
 from edge_ids.api.bundles import export, synth
+from edge_ids.api.importing import import_model
 from edge_ids.api.measuring import Report, bench, merge_reports
-from edge_ids.api.models import Model, import_model, train
+from edge_ids.api.models import Model, train
 from edge_ids.runtime.detector import Detector
 
 __all__ = [

@@ -11,7 +11,6 @@ from edge_ids.harness.evaluation import quality_of
 from edge_ids.model.folder import ModelFolder
 from edge_ids.report.agreement import Agreement, compare
 from edge_ids.runtime.detector import Detector
-from edge_ids.runtime.errors import UsageError
 from edge_ids.runtime.manifest import Manifest
 from edge_ids.runtime.places import BUILD
 from edge_ids.runtime.publish import publish
@@ -85,7 +84,7 @@ def train(
             )
             others["teacher"] = named if guide.manifest.classes == manifest.classes else verdicts, scores
             agreement = compare(others["teacher"][0], sample.findings(manifest.cut))
-        model = _described(folder, Path(out).resolve(), others, agreement)
+        model = described(folder, Path(out).resolve(), others, agreement)
     if plots:
         from edge_ids.figures.plots import write_plots
 
@@ -93,35 +92,7 @@ def train(
     return model
 
 
-def import_model(
-    file: Place,
-    data: Data,
-    *,
-    scaling: Place,
-    out: Place = BUILD / "model",
-    text: str | None = None,
-    features: Sequence[str] = (),
-    drop: Sequence[str] = (),
-    outputs: Sequence[str] = (),
-    threshold: float = 0.5,
-    label: str | None = None,
-    benign: str | None = None,
-    encoding: str | None = None,
-) -> Model:
-    """Make a model folder from a Keras file and its training data, as `edge-ids import` does."""
-    if scaling not in ("none", "minmax", "standard") and not Path(scaling).is_file():
-        raise UsageError(f"the scaling {str(scaling)!r} is not none, minmax, standard or a file")
-    if text not in (None, "label", "one-hot", "get-dummies") or not 0 < threshold < 1:
-        raise UsageError("text must be label, one-hot or get-dummies, and the threshold between 0 and 1")
-    with publish(Path(out), "model") as draft:
-        from edge_ids.importing.importer import Preparation, import_file
-
-        stated = Preparation(str(scaling), text, features, outputs, threshold)
-        import_file(Path(file), data, ReadOptions(label, benign, encoding, drop=drop), stated, draft)
-        return _described(ModelFolder(draft), Path(out).resolve(), {})
-
-
-def _described(
+def described(
     folder: ModelFolder, out: Path, others: dict[str, Any], agreement: Agreement | None = None
 ) -> Model:
     manifest: Manifest = folder.manifest

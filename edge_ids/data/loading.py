@@ -26,7 +26,7 @@ from edge_ids.sensor.features import PER_FRAME
 log = logging.getLogger(__name__)
 
 MAX_ROWS = 400_000
-_MAX_CELLS = 32_000_000  # wide tables get fewer rows by default
+MAX_CELLS = 32_000_000  # wide tables get fewer rows by default
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def read_features(
         ]
     vocabulary = Vocabulary((header[p] for p, is_text in holds_text.items() if is_text is None), allows)
     blocks = chain(*[read_table(table, columns, vocabulary, labeller) for table in tables])
-    limit = options.max_rows or min(MAX_ROWS, _MAX_CELLS // len(columns))
+    limit = options.max_rows or min(MAX_ROWS, MAX_CELLS // len(columns))
     rows, kinds, rows_read = sample_blocks(blocks, limit, options.seed)
     labeller.finish()
     if len(rows) < rows_read:

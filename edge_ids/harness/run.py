@@ -8,13 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from edge_ids.harness.evaluation import quality_of
+from edge_ids.harness.evaluation import quality_of, shuffled_accuracy, shuffling_note
 from edge_ids.harness.machine import describe_machine
 from edge_ids.harness.measure import measure, measure_apart
 from edge_ids.harness.workload import Workload
 from edge_ids.report.agreement import compare
 from edge_ids.report.results import ModelSummary, Result
 from edge_ids.runtime.backends import has_pynq
+from edge_ids.runtime.detector import Detector
 from edge_ids.runtime.manifest import Manifest, read_manifest
 
 log = logging.getLogger(__name__)
@@ -60,6 +61,10 @@ def run_target(
         date=datetime.now(timezone.utc).isoformat(timespec="seconds"),
         **figures,
     )
+    if result.quality and workload.labels is not None and manifest.window_rows > 1 and not manifest.is_bundle:
+        shuffled = shuffled_accuracy(Detector.load(folder), workload.rows, workload.labels)
+        result.quality["shuffled_accuracy"] = shuffled
+        log.info("%s", shuffling_note(result.quality["accuracy"], shuffled))
     return result, workload
 
 

@@ -1,9 +1,8 @@
 """`import`: a user's model and the data that it was trained on, to a model folder."""
 
-import json
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -12,134 +11,135 @@ import numpy as np
 from edge_ids.data.importing import ImportedTable, load_for_import
 from edge_ids.data.labelled import Labelled, split
 from edge_ids.data.options import Data, ReadOptions
-from edge_ids.data.schemas import label_key
-from edge_ids.frontends.ending import ending_in_logits, output_count, row_width
-from edge_ids.frontends.keras_file import load_keras_file
-from edge_ids.frontends.keras_reader import read_network
+from edge_ids.frontends.ending import ending_in_logits, output_count
+from edge_ids.frontends.source import Source
+from edge_ids.importing.inputs import Windows, encoder_of, front_of
+from edge_ids.importing.outputs import Order, order_of, stated_names, usual_orders
+from edge_ids.importing.recipes import Recipe, find_recipes, recoded
+from edge_ids.importing.saved import SavedTransformer
+from edge_ids.importing.search import Choice, Predictor, choose
+from edge_ids.importing.stated import Stated
+from edge_ids.ir.interpreter import run
+from edge_ids.ir.lowering import lower
 from edge_ids.runtime.encoder import ScaleEncoder
-from edge_ids.runtime.errors import EdgeIdsError, UsageError
-from edge_ids.runtime.manifest import BENIGN, BINARY_CLASSES, IMPORTED, Manifest, Training
+from edge_ids.runtime.errors import EdgeIdsError
+from edge_ids.runtime.limits import MAX_COLUMNS, require_at_most
+from edge_ids.runtime.manifest import IMPORTED, Manifest, Training
+from edge_ids.runtime.stacking import stacked_columns
 from edge_ids.training.encoders import fit_scaling
 from edge_ids.training.saving import save_model
 
 log = logging.getLogger(__name__)
 
-SCALINGS = ("none", "minmax", "standard")
 
+def import_source(
+    source: Source, name: str, data: Data, options: ReadOptions, stated: Stated, folder: Path
+) -> Manifest:
+    count, names = output_count(source.graph), stated_names(stated.outputs)
+    logits = ending_in_logits(source.graph, 0 if count > 1 else None)[0]  # in the model's own order
+    saved = SavedTransformer(stated.scaling) if stated.has_transformer else None
+    table = load_for_import(data, options, stated.features, saved.names if saved else ())
+    recipes, windows = find_recipes(table, stated, saved, source.input_shape, source.backend == "keras")
+    orders = [order_of(table, names, count)] if names else usual_orders(table, count)
+    used = sorted({item.column for recipe in recipes for item in recipe.prepared.inputs})
+    require_at_most(windows.rows * len(used), MAX_COLUMNS, "values in a window of rows")
+    rows = table.data if windows.rows == 1 else table.stacked(windows.rows)
+    plain = fit_scaling(table.data.rows, "none")
+    feeder = _Feeder(table, rows, windows, np.column_stack([plain.missing, plain.low, plain.high]))
 
-@dataclass(frozen=True)
-class Preparation:
-    """How rows were made into the model's inputs, and how its outputs were read, as the user states it."""
-
-    scaling: str  # one of SCALINGS, or a JSON file
-    text: str | None = None  # "label", "one-hot" or "get-dummies"
-    features: Sequence[str] = ()
-    outputs: Sequence[str] = ()
-    threshold: float = 0.5
-
-
-def import_file(file: Path, data: Data, options: ReadOptions, stated: Preparation, folder: Path) -> Manifest:
-    network = load_keras_file(file)
-    output = read_network(network)
-    width, count = row_width(output), output_count(output)
-    table = load_for_import(data, options, stated.features)
-    encoder = _encoder(table, stated, width)
-    if table.suspects:
-        log.info(
-            "The model uses %s, which `train` leaves out as a possible leak",
-            ", ".join(map(repr, table.suspects)),
-        )
-    rows, benign_output = _with_model_classes(table, stated.outputs, count)
-    graph, details = ending_in_logits(output, benign_output)
+    choice = choose(
+        table, rows.labels, recipes, orders, feeder.predictor(replace(source, graph=logits), stated)
+    )
+    _report(table, choice, count)
+    recipe, order = choice.recipe, choice.order
+    if front := front_of(recipe.prepared, windows):
+        source = source.behind(front)
+    graph, details = ending_in_logits(
+        source.graph, None if (count, order.benign) == (1, 0) else order.benign % count
+    )
+    encoder, raw = feeder.fed(recipe, slice(None))
+    columns = stacked_columns([recipe.columns[position] for position in _used(recipe)], windows.rows)
     manifest = Manifest(
-        *(rows.columns, encoder, rows.classes, stated.threshold, "softmax" if count > 2 else "gate"),
-        training=Training(IMPORTED, rows.origin, imported_from=file.name, scaling=Path(stated.scaling).name),
+        *(columns, encoder, order.classes, stated.threshold, "softmax" if count > 2 else "gate"),
+        training=Training(
+            *(IMPORTED, rows.origin),
+            imported_from=name,
+            scaling=_scaling_name(stated.scaling),
+            found_options=choice.options or None,
+        ),
         details=details,
+        window_rows=windows.rows,
     )
-    # The model has seen all of these rows. The split keeps a conversion's check apart from its tuning.
-    return save_model(folder, network, graph, manifest, *split(rows, seed=0))
+    labelled = Labelled(columns, raw, order.labels(rows.labels), (*order.classes, ""))
+    # The model has seen all of these rows. The split keeps a conversion's tuning and its check apart.
+    return save_model(folder, source, graph, manifest, *split(labelled, seed=0))
 
 
-def _encoder(table: ImportedTable, stated: Preparation, width: int) -> ScaleEncoder:
-    data = table.data
-    text_columns = [column.name for column in data.columns if column.categories is not None]
-    if text_columns and not stated.text:
-        raise UsageError(
-            f"{', '.join(text_columns)} hold text. Say how the model took them: --text label, "
-            "one-hot or get-dummies"
-        )
-    inputs = [
-        (position, category)
-        for position, column in enumerate(data.columns)
-        for category in (
-            range(len(column.categories)) if column.categories and stated.text != "label" else (-1,)
-        )
-    ]
-    if stated.text == "get-dummies":
-        inputs.sort(key=lambda item: item[1] >= 0)
-    if len(inputs) != width:
-        doubtful = list(map(repr, table.suspects))
-        hint = f" (was it trained without {', '.join(doubtful)}?)" if doubtful and len(inputs) > width else ""
+class _Feeder:
+    """The data's rows as each recipe would give them to the model."""
+
+    def __init__(self, table: ImportedTable, rows: Labelled, windows: Windows, stand_ins: np.ndarray) -> None:
+        self._columns, self._windows, self._stand_ins = table.data.columns, windows, stand_ins
+        self._rows = rows.rows.reshape(len(rows), windows.rows, -1)
+
+    def fed(self, recipe: Recipe, which: np.ndarray | slice) -> tuple[ScaleEncoder, np.ndarray]:
+        """The encoder, and its raw rows, which hold only the columns that it reads."""
+        used = _used(recipe)
+        inputs = [replace(item, column=used.index(item.column)) for item in recipe.prepared.inputs]
+        rows = recoded(self._rows[which], self._columns, recipe.columns)[..., used]
+        stand_ins = self._stand_ins.copy()
+        middles = recoded(stand_ins[:, 0].round(), self._columns, recipe.columns)
+        is_recoded = [
+            old.categories != new.categories for old, new in zip(self._columns, recipe.columns, strict=True)
+        ]
+        stand_ins[is_recoded, 0] = np.nan_to_num(middles)[is_recoded]
+        encoder = encoder_of(inputs, stand_ins[used], self._windows.rows)
+        return encoder, np.ascontiguousarray(rows.reshape(len(rows), -1))
+
+    def predictor(self, source: Source, stated: Stated) -> Predictor:
+        """It runs the graph, which is quicker to start than any framework."""
+        bare, cut = lower(source.graph), np.log(stated.threshold / (1 - stated.threshold))
+
+        def predict(recipe: Recipe, which: np.ndarray) -> np.ndarray:
+            encoder, rows = self.fed(recipe, which)
+            front = front_of(recipe.prepared, self._windows)
+            with np.errstate(all="ignore"):  # a wrong scaling may overflow
+                logits = run(lower(source.behind(front).graph) if front else bare, encoder.encode(rows))
+            return logits.argmax(axis=1) if logits.shape[1] > 1 else (logits[:, 0] > cut).astype(int)
+
+        return predict
+
+
+def _used(recipe: Recipe) -> list[int]:
+    return sorted({item.column for item in recipe.prepared.inputs})
+
+
+def _report(table: ImportedTable, choice: Choice, count: int) -> None:
+    order = choice.order
+    if choice.options:
+        log.info("Found how it was prepared. To repeat this: %s", choice.options)
+    if count <= 2 and order.benign == 1:
+        log.info("The model is inverted: a high %soutput means benign", "second " * (count == 2))
+    log.info("Classes, in the model's order: %s", ", ".join(order.names))
+    _check_unknown_labels(table, order)
+    used = {choice.recipe.columns[position].name for position in _used(choice.recipe)}
+    if suspects := [repr(name) for name in table.suspects if name in used]:
+        log.info("The model uses %s, which `train` leaves out as a possible leak", ", ".join(suspects))
+
+
+def _check_unknown_labels(table: ImportedTable, order: Order) -> None:
+    """Authors leave out rare attacks. But if an output is also without rows, one name is likely misspelt."""
+    unknown = [name for name, place in zip(table.data.classes, order.places, strict=True) if place < 0]
+    unseen = [name for place, name in enumerate(order.names) if place not in order.places]
+    if unknown and unseen:
         raise EdgeIdsError(
-            f"the model takes {width} inputs, and the data gives {len(inputs)} from {len(data.columns)} "
-            f"columns{hint}. Name its columns with --features, or leave some out with --drop"
+            f"the data has the label {unknown[0]!r}, which is not among --outputs, and no {unseen[0]!r}"
         )
-    if stated.scaling in SCALINGS:
-        return fit_scaling(data.rows, stated.scaling, inputs, table.all_rows() if table.all_rows else None)
-    offsets, scales = _read_scaling(Path(stated.scaling), width)
-    return replace(fit_scaling(data.rows, "none", inputs), offsets=offsets, scales=1 / scales)
+    if unknown:
+        log.info("The model has no class for %s, so those rows count as other attacks", ", ".join(unknown))
 
 
-def _read_scaling(path: Path, width: int) -> Any:
-    expected = f'{path} must hold {{"offsets": [...], "scales": [...]}}, each {width} numbers, and no scale 0'
-    try:
-        content = json.loads(path.read_bytes())
-        numbers = np.array([content["offsets"], content["scales"]], np.float32)
-    except (ValueError, KeyError, TypeError):
-        raise EdgeIdsError(expected) from None
-    if numbers.shape != (2, width) or not np.isfinite(numbers).all() or not numbers[1].all():
-        raise EdgeIdsError(expected)
-    return numbers
-
-
-def _with_model_classes(
-    table: ImportedTable, stated: Sequence[str], count: int
-) -> tuple[Labelled, int | None]:
-    """The data with the model's classes, and which output is the benign one."""
-    data, benign_names = table.data, set(map(label_key, (BENIGN, "normal", table.spellings[0])))
-    names = list(stated or (BINARY_CLASSES if count <= 2 else _sorted_labels(table, count)))
-    benign = [index for index, name in enumerate(names) if label_key(name) in benign_names]
-    if len(names) != max(count, 2) or len(benign) != 1:
-        raise UsageError(
-            f"--outputs must name {max(count, 2)} classes in the model's order, one of them benign"
-        )
-    log.info("Classes, in the model's order: %s", ", ".join(names))
-    if count <= 2:
-        # A single output scores the second class.
-        benign_output = benign[0] if count == 2 else 0 if benign == [1] else None
-        return replace(data, labels=np.minimum(data.labels, 1), classes=BINARY_CLASSES), benign_output
-    classes = (BENIGN, *(name for index, name in enumerate(names) if index != benign[0]))
-    index_of = {label_key(name): index for index, name in enumerate(classes)}
-    family = dict(zip(data.classes, table.families, strict=True))
-    found = [index_of.get(label_key(name), index_of.get(label_key(family[name]))) for name in data.classes]
-    if None in found:
-        raise EdgeIdsError(
-            f"the data has the label {data.classes[found.index(None)]!r}, which is not among --outputs"
-        )
-    return replace(data, labels=np.array(found)[data.labels], classes=classes), benign[0]
-
-
-def _sorted_labels(table: ImportedTable, count: int) -> list[str]:
-    """The order that scikit-learn's LabelEncoder and pandas' get_dummies give."""
-    spelled = dict(zip(table.spellings, table.data.classes, strict=True))
-    families = {name: name for name in ("Benign", *table.families[1:])}
-    for names in (spelled, families):
-        if len(names) == count:
-            return [
-                names[key]
-                for key in sorted(names, key=lambda text: (len(text) * all(map(str.isdigit, names)), text))
-            ]
-    raise UsageError(
-        f"the model has {count} outputs and the data {len(spelled)} labels. Name its classes, in "
-        "order, with --outputs"
-    )
+def _scaling_name(scaling: Any) -> str | None:
+    if isinstance(scaling, str | PathLike):
+        return Path(scaling).name
+    return None if scaling is None else type(scaling).__name__

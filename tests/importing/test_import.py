@@ -1,21 +1,16 @@
 import json
-import os
-import subprocess
-import sys
 import zipfile
 
 import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
 from sklearn.preprocessing import LabelEncoder, MinMaxScaler, StandardScaler
 
 from edge_ids import Detector
 from edge_ids.frontends.framework import keras
-from edge_ids.frontends.keras_file import load_keras_file
 from tests.support import flows, refusal, run
-from tests.targets.networks import disturbed, networks
+from tests.targets.networks import disturbed
 
 L = keras.layers
 TABLE = flows(1500, seed=4).drop(columns="id").replace(np.inf, np.nan).dropna()
@@ -113,60 +108,6 @@ def test_named_features_stated_scales_and_another_order_of_classes(tmp_path, dat
     )
 
 
-@settings(max_examples=10)
-@given(networks())
-def test_vetting_a_file_keeps_its_function(tmp_path_factory, network):
-    rows = np.random.default_rng(0).normal(size=(5, *network.input_shape[1:])).astype(np.float32)
-    for name in ("random.keras", "random.h5"):
-        network.save(path := tmp_path_factory.getbasetemp() / name)
-        np.testing.assert_allclose(load_keras_file(path)(rows), network(rows), atol=1e-6)
-
-
-KERAS_2 = """
-import numpy as np, tf_keras as keras
-L = keras.layers
-keras.utils.set_random_seed(0)
-rows = keras.Input((5, 1))
-x = L.MaxPooling1D(2, 1)(L.LeakyReLU(0.1)(L.BatchNormalization()(L.Conv1D(4, 2)(rows))))
-x = L.Bidirectional(L.LSTM(3, return_sequences=True, recurrent_activation="hard_sigmoid"))(x)
-x = L.Concatenate()([L.LSTM(3)(x), L.GlobalAveragePooling1D()(x)])
-functional = keras.Model(rows, L.Dense(1, activation="sigmoid")(x))
-layers = [L.Conv1D(4, 3, input_shape=(5, 1)), L.LSTM(3), L.Dense(1, activation="sigmoid")]
-sequential = keras.Sequential(layers)
-for name, model in (("functional", functional), ("sequential", sequential)):
-    model.compile("adam", "binary_crossentropy", ["accuracy"])
-    model.save(name + ".h5")
-    np.save(name, model(np.load("inputs.npy"))[:, 0])
-"""
-
-
-def test_files_from_keras_2_itself(tmp_path, data):
-    np.save(tmp_path / "inputs.npy", StandardScaler().fit_transform(NUMBERS)[:, :, None])
-    subprocess.run(
-        [sys.executable, "-c", KERAS_2],
-        cwd=tmp_path,
-        env={**os.environ, "TF_USE_LEGACY_KERAS": "1"},
-        check=True,
-        capture_output=True,
-    )
-    for name in ("functional", "sequential"):
-        run(
-            "import",
-            tmp_path / f"{name}.h5",
-            "--data",
-            data,
-            "--scaling",
-            "standard",
-            "--drop",
-            "proto",
-            "--out",
-            tmp_path / name,
-        )
-        np.testing.assert_allclose(
-            Detector.load(tmp_path / name).scores(TABLE), np.load(tmp_path / f"{name}.npy"), atol=1e-4
-        )
-
-
 def refused(tmp_path, data, file, *options, exits=1):
     message = refusal(
         "import", file, "--data", data, "--scaling", "none", "--out", tmp_path / "out", *options, exits=exits
@@ -178,14 +119,13 @@ def refused(tmp_path, data, file, *options, exits=1):
 @pytest.mark.parametrize(
     ("layers", "message"),
     [
-        (lambda: [keras.Input((10, 5)), L.LSTM(2), L.Dense(1)], "windows of 10 rows"),
         (
-            lambda: [keras.Input((5, 1)), L.GRU(2, name="memory"), L.Dense(1)],
-            "'memory' is not supported: it is a GRU. Supported layers: Act",
+            lambda: [keras.Input((5, 1)), L.PReLU(name="bend"), L.Dense(1)],
+            "'bend' is not supported: it is a PReLU",
         ),
         (
-            lambda: [keras.Input((5,)), L.Dense(2, activation="softplus"), L.Dense(1)],
-            "its activation is softplus",
+            lambda: [keras.Input((5,)), L.Dense(2, activation="exponential"), L.Dense(1)],
+            "its activation is exponential",
         ),
         (lambda: [keras.Input((5, 1)), L.LSTM(2, return_sequences=True)], "gives [5, 2] values for a row"),
         (lambda: [keras.Input((5,)), L.Dense(1, activation="tanh")], "ends in tanh"),
@@ -197,9 +137,12 @@ def test_models_that_cannot_work_are_refused_with_the_reason(tmp_path, data, lay
     assert message in refused(tmp_path, data, tmp_path / "m.keras", "--drop", "proto")
 
 
-def test_text_columns_need_a_stated_encoding(tmp_path, data):
+def test_a_guess_that_the_data_does_not_bear_out_is_listed_and_not_taken(tmp_path, data):
     cnn_lstm((6, 1), L.Dense(1)).save(tmp_path / "m.keras")
-    assert "proto hold text" in refused(tmp_path, data, tmp_path / "m.keras", exits=2)
+    arguments = ("import", tmp_path / "m.keras", "--data", data, "--out", tmp_path / "out")
+    message = run(*arguments, exits=2).stderr
+    assert "none of the usual ways fits" in message and "%  --text label" in message
+    assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize("name", ["m.keras", "m.h5"])

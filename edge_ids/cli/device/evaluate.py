@@ -37,7 +37,7 @@ def command(
     """Score a model or a bundle on labelled tables or folders of captures."""
     from edge_ids.data.opening import open_rows
     from edge_ids.data.options import ReadOptions
-    from edge_ids.harness.evaluation import evaluate
+    from edge_ids.harness.evaluation import evaluate, shuffling_note
     from edge_ids.report.tables import as_text, class_table, percent, quality_table
     from edge_ids.runtime.detector import Detector
     from edge_ids.runtime.manifest import read_manifest
@@ -58,5 +58,7 @@ def command(
                 f"Benign rows flagged: {percent(quality['fpr'])} here, {percent(in_training)} in validation",
                 err=True,
             )
+        if "shuffled_accuracy" in quality:
+            click.echo(shuffling_note(quality["accuracy"], quality["shuffled_accuracy"]))
     if plots:
         host_feature("write_plots")(plots, quality, manifest.training.history, manifest.target)
