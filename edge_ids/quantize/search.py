@@ -1,6 +1,7 @@
 """A graph to the integer model that follows it most closely."""
 
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -33,6 +34,10 @@ _CLEARLY_BETTER = 0.98  # a smaller gain is likely to be chance
 _REFITTED_INPUTS = 6
 _REFITTING_ROWS = 1024
 _NEAR_ROWS, _OTHER_ROWS = 3072, 1024  # of each trial
+# A large network is tried on fewer rows. These are the multiply-adds of one trial, and of choosing its rows.
+_TRIAL_WORK, _CHOOSING_WORK = 6e9, 6e10
+_LEAST_SHARE = 0.2  # of a trial's usual rows
+_HOPELESS = 2  # times the best error so far: clipping still more will not help
 
 
 def quantize(
@@ -76,10 +81,14 @@ class _Search:
             program, manifest.encoder.encode(self._measured), _TAILS
         )
         # Verdicts flip near the threshold, so trials take the rows nearest to it, and a few of the others.
+        work = sum(program.multiply_adds().values()) + 1
+        self._share = np.clip(_TRIAL_WORK / work / (_NEAR_ROWS + _OTHER_ROWS), _LEAST_SHARE, 1)
+        near, far = (int(self._share * count) for count in (_NEAR_ROWS, _OTHER_ROWS))
+        rows = rows[:: math.ceil(len(rows) / max(_CHOOSING_WORK / work, _NEAR_ROWS))]
         margins, self._all_classes = self._read(runner(program, manifest.encoder, rows))
         order = np.argsort(np.abs(margins - manifest.cut), kind="stable")
-        others = np.random.default_rng(0).permutation(order[_NEAR_ROWS:])[:_OTHER_ROWS]
-        self._chosen = np.random.default_rng(0).permutation(np.append(order[:_NEAR_ROWS], others))
+        others = np.random.default_rng(0).permutation(order[near:])[:far]
+        self._chosen = np.random.default_rng(0).permutation(np.append(order[:near], others))
         self._rows, self._margins, self._classes = (
             a[self._chosen] for a in (rows, margins, self._all_classes)
         )
@@ -87,8 +96,10 @@ class _Search:
 
     def best(self) -> _Trial:
         units = list(dict.fromkeys(map(clipping_unit, self._program.tensors)))
-        plain = _closest(self._trial(self._program, dict.fromkeys(units, n)) for n in range(_USUAL_TAILS))
-        best = self._refitted(self._clipped_by_layer(plain))
+        best = _best_rung(self._trial(self._program, dict.fromkeys(units, n)) for n in range(_USUAL_TAILS))
+        for improve in (self._clipped_by_layer, self._refitted):
+            if self._share == 1 or AIM.misses(best.agreement):  # a large network's trials are slow
+                best = improve(best)
         last = best.program.ops[-1]
         if last.bias is None:
             return best
@@ -122,7 +133,7 @@ class _Search:
         for op in self._program.all_ops():
             if op.kind == "dense" and len(op.output.shape) == 1:
                 readers[op.inputs[0]].append(op)
-        sources, rows = list(readers)[-_REFITTED_INPUTS:], self._rows[:_REFITTING_ROWS]
+        sources, rows = list(readers)[-_REFITTED_INPUTS:], self._rows[: int(self._share * _REFITTING_ROWS)]
         exact = observed(self._program, self._manifest.encoder.encode(rows), sources)
         for source in sources:
             codes = observed(best.model.program, best.model.encoder.encode(rows), [source])[source]
@@ -171,6 +182,16 @@ class _Search:
         worst = int(np.diff(errors).argmax())
         growth = f"from {errors[worst]:.1%} to {errors[worst + 1]:.1%}"
         return f"layer {ends[worst].layer!r}, where the typical error grows {growth} of the signal"
+
+
+def _best_rung(trials: Iterator[_Trial]) -> _Trial:
+    """Of trials that clip more and more."""
+    best = next(trials)
+    for trial in trials:
+        if trial.error > _HOPELESS * best.error:
+            break
+        best = _closest([best, trial])
+    return best
 
 
 def _closest(trials: Iterable[_Trial]) -> _Trial:

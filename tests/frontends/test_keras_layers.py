@@ -99,10 +99,10 @@ MASKED = {
 }
 
 
-def network_of(body, shape=(6, 3)):
+def network_of(body, shape=(6, 3), outputs=3):
     keras.utils.set_random_seed(0)
     rows = keras.Input(shape)
-    network = disturbed(keras.Model(rows, L.Dense(3)(L.Flatten()(body(rows)))), 0)
+    network = disturbed(keras.Model(rows, L.Dense(outputs)(L.Flatten()(body(rows)))), 0)
     for layer in network.layers:
         if isinstance(layer, L.Normalization):
             layer.finalize_state()

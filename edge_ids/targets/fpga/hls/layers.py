@@ -283,7 +283,8 @@ class LayerWriter:
             case "softmax":
                 return self._softmax(source)
         if node.kind not in _PLAIN_ACTIVATIONS:
-            raise UnsupportedLayerError(f"hls4ml has no layer for the {node.kind} in {node.name!r}")
+            kind = "mask" if node.kind == "differs" else node.kind
+            raise UnsupportedLayerError(f"hls4ml has no layer for the {kind} in {node.name!r}")
         return self._activated(source, node.kind)
 
     def _softmax(self, source: _Stream) -> _Stream:
