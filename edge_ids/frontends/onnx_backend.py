@@ -2,36 +2,22 @@
 
 import logging
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
 
 from edge_ids.frontends.onnx_file import load_onnx_file
 from edge_ids.frontends.onnx_reader import read_onnx
+from edge_ids.frontends.onnx_session import BATCH_ROWS, MODEL, RUNTIME, start_session
 from edge_ids.frontends.source import Source, first_line, open_reference
 from edge_ids.ir.graph import Shape
 from edge_ids.runtime.backend import Backend
 from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.manifest import Manifest
-from edge_ids.runtime.quiet import native_output_hidden
-
-with native_output_hidden():  # it remarks on the GPUs that it does not find
-    import onnxruntime
 
 log = logging.getLogger(__name__)
 
-RUNTIME = f"onnxruntime {onnxruntime.__version__}"
-MODEL = "model.onnx"
-BATCH_ROWS = 512
 _PROBED_ROWS = 3
-
-
-def start_session(model: bytes) -> Any:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4  # its errors arrive as exceptions
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
 class _Network:

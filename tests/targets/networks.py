@@ -1,5 +1,7 @@
 """Random Keras networks of every supported layer."""
 
+from functools import partial
+
 import numpy as np
 from hypothesis import strategies as st
 
@@ -29,6 +31,13 @@ def _lstm(draw, sequences):
     merge = draw(st.sampled_from([None, None, "concat", "sum", "ave", "mul"]))
     backwards = not merge and draw(st.booleans())
     layer = L.LSTM(draw(st.integers(1, 5)), return_sequences=sequences, go_backwards=backwards, **options)
+    return L.Bidirectional(layer, merge_mode=merge) if merge else layer
+
+
+def _other_recurrent(draw, sequences):
+    kind = draw(st.sampled_from([L.GRU, partial(L.GRU, reset_after=False), L.SimpleRNN]))
+    merge = draw(st.sampled_from([None, None, "concat", "ave"]))
+    layer = kind(draw(st.integers(1, 5)), return_sequences=sequences, go_backwards=draw(st.booleans()))
     return L.Bidirectional(layer, merge_mode=merge) if merge else layer
 
 
@@ -85,9 +94,17 @@ ON_STEPS = [
     lambda draw, x: _lstm(draw, True)(x),
     lambda draw, x: L.Reshape((x.shape[2], x.shape[1]))(x),
     lambda draw, x: L.BatchNormalization()(_conv(draw, x)),
+    lambda draw, x: _other_recurrent(draw, True)(x),
+    lambda draw, x: L.Permute((2, 1))(x),
+    lambda draw, x: L.RepeatVector(draw(st.integers(1, 3)))(L.GlobalMaxPooling1D()(x)),
+    lambda draw, x: L.SeparableConv1D(3, 2, padding="same", depth_multiplier=draw(st.integers(1, 2)))(x),
+    lambda draw, x: L.TimeDistributed(L.Dense(3, activation=draw(ACTIVATIONS)))(x),
+    lambda draw, x: L.LayerNormalization()(L.Dense(6)(x)),
+    lambda draw, x: L.Add()([x, L.MultiHeadAttention(draw(st.integers(1, 3)), 2)(x, x)]),
 ]
 TO_A_VECTOR = [
     lambda draw, x: _lstm(draw, False)(x),
+    lambda draw, x: _other_recurrent(draw, False)(x),
     lambda draw, x: L.Flatten()(x),
     lambda draw, x: L.GlobalMaxPooling1D()(x),
     lambda draw, x: L.GlobalAveragePooling1D()(x),

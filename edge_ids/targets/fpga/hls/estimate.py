@@ -10,6 +10,7 @@ from edge_ids.targets.fpga.board import Board
 from edge_ids.targets.fpga.hls.network import LayerNotes, Network
 from edge_ids.targets.fpga.shell import Shell
 
+_GATES = {"LSTM": 4, "GRU": 3}
 _BRAM36_BITS = 36 * 1024
 _SHIFT_REGISTER_DEPTH = 32
 _SHELL = {"lut": 1000, "ff": 1000}
@@ -80,25 +81,25 @@ def _choices(layer: dict[str, Any], notes: LayerNotes) -> list[_Choice]:
         return [
             _Choice(reuse, size // reuse, steps * reuse) for reuse in _valid_reuse(size // channels, channels)
         ]
-    if kind == "LSTM":
-        return _lstm_choices(layer["n_in"], channels, steps, notes.bits)
+    if kind in _GATES:
+        return _recurrent_choices(_GATES[kind], layer["n_in"], channels, steps, notes.bits)
     if kind in ("BatchNormalization", "Softmax"):
         return [_Choice(reuse, channels // reuse, steps * reuse) for reuse in _valid_reuse(1, channels)]
     multiplies = kind in ("LeakyReLU", "ELU", "HardActivation") or layer.get("op") == "multiply"
     return [_Choice(1, channels * multiplies, steps)]
 
 
-def _lstm_choices(inputs: int, units: int, steps: int, bits: int) -> list[_Choice]:
+def _recurrent_choices(gates: int, inputs: int, units: int, steps: int, bits: int) -> list[_Choice]:
     from hls4ml.backends import get_backend
 
     # The three products of each unit are unrolled whatever the reuse factor.
     unrolled = 3 * units * (1 if bits <= 18 else 2)
     choices = []
-    for reuse in _valid_reuse(units, 4 * units):
-        input_reuse = get_backend("Vitis").get_closest_reuse_factor(_valid_reuse(inputs, 4 * units), reuse)
+    for reuse in _valid_reuse(units, gates * units):
+        input_reuse = get_backend("Vitis").get_closest_reuse_factor(_valid_reuse(inputs, gates * units), reuse)
         # The input's reuse factor picks the recurrent product's code too, which aborts on a mismatch.
         if (input_reuse <= units) == (reuse <= units):
-            multipliers = 4 * units * inputs // input_reuse + 4 * units * units // reuse + unrolled
+            multipliers = gates * units * inputs // input_reuse + gates * units * units // reuse + unrolled
             choices.append(_Choice(reuse, multipliers, steps * (input_reuse + reuse)))
     return choices
 
@@ -107,14 +108,14 @@ def _resources(layer: dict[str, Any], notes: LayerNotes, choice: _Choice, weight
     kind, bits, channels = layer["class_name"], notes.bits, notes.shape[-1]
     weights = sum(value.size for key, value in layer.items() if key.endswith("weight_data"))
     taps = layer["weight_data"].size // layer["weight_data"].shape[-1] if weights else 0
-    sums = layer["weight_data"].shape[-1] * (2 if kind == "LSTM" else 1) if weights else 0
+    sums = layer["weight_data"].shape[-1] * (2 if kind in _GATES else 1) if weights else 0
     queue = channels * bits * math.ceil(math.prod(notes.shape[:-1]) / _SHIFT_REGISTER_DEPTH)
     # A sum is about as wide as a product; a LUT6 selects one of four taps.
     lut = queue + channels * bits + (bits + weight_bits) * (sums + choice.multipliers) + taps * bits // 4
     # A table in block RAM serves two readers.
     readers = (
-        5 * channels
-        if kind == "LSTM"
+        (_GATES[kind] + (kind == "LSTM")) * channels  # an LSTM's cell has a table too
+        if kind in _GATES
         else channels
         if layer.get("activation") in ("sigmoid", "tanh", "softmax", "ELU")
         else 0

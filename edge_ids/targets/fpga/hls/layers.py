@@ -76,7 +76,7 @@ class LayerWriter:
         """The types of these arrays, and the arrays rounded to them, under hls4ml's names."""
         # A bias is only added, so a narrow one would save nothing.
         formats = {
-            name: (WIDEST if name == "bias" else precision).of_weights(a) for name, a in arrays.items()
+            name: (WIDEST if name.endswith("bias") else precision).of_weights(a) for name, a in arrays.items()
         }
         types = {name: hls_type(number) for name, number in formats.items()}
         return types, {f"{name}_data": formats[name].nearest(array) for name, array in arrays.items()}
@@ -170,12 +170,11 @@ class LayerWriter:
     def _steps_mixed(self, source: _Stream, matrix: np.ndarray) -> _Stream:
         """Each step of the result is a weighted sum of the source's steps: `matrix` is [source, result]."""
 
-        def transposed(stream: _Stream) -> _Stream:
-            return self._add("Transpose", [stream], stream.shape[::-1], stream.format, perm=[1, 0])
+        across, zeros = self._transposed(source), np.zeros(matrix.shape[1])
+        return self._transposed(self._linear(across, matrix[None], zeros, result=source.format))
 
-        return transposed(
-            self._linear(transposed(source), matrix[None], np.zeros(matrix.shape[1]), result=source.format)
-        )
+    def _transposed(self, source: _Stream) -> _Stream:
+        return self._add("Transpose", [source], source.shape[::-1], source.format, perm=[1, 0])
 
     def _reversed(self, source: _Stream) -> _Stream:
         return self._steps_mixed(source, np.eye(source.shape[0])[::-1]) if source.shape[0] > 1 else source
@@ -203,7 +202,7 @@ class LayerWriter:
 
     @singledispatchmethod
     def _write(self, node: Node, *sources: _Stream) -> _Stream:
-        what = "attention" if isinstance(node, graph.WeightedSum) else type(node).__name__
+        what = {graph.Normalize: "normalization", graph.SimpleRnn: "simple RNN"}.get(type(node), "attention")
         raise UnsupportedLayerError(f"hls4ml has no layer for the {what} in {node.name!r}")
 
     @_write.register
@@ -316,6 +315,21 @@ class LayerWriter:
         return self._reshaped(source, node.shape)
 
     @_write.register
+    def _gather(self, node: graph.Gather, source: _Stream) -> _Stream:
+        size, channels = math.prod(source.shape), source.shape[-1]
+        own, places = np.arange(size).reshape(-1, channels), node.places.ravel()
+        if source.shape != own.shape:
+            source = self._reshaped(source, own.shape)
+        steps = places[::channels] // channels
+        if np.array_equal(places, own.T.ravel()):
+            result = self._transposed(source)
+        elif np.array_equal(places, own[steps].ravel()):
+            result = self._steps_mixed(source, np.eye(len(own))[:, steps])
+        else:
+            raise UnsupportedLayerError(f"hls4ml has no layer for the rearrangement after {node.name!r}")
+        return result if result.shape == node.shape else self._reshaped(result, node.shape)
+
+    @_write.register
     def _concatenate(self, node: graph.Concatenate, joined: _Stream, *others: _Stream) -> _Stream:
         for other in others:
             shape = tuple(
@@ -329,23 +343,32 @@ class LayerWriter:
 
     @_write.register
     def _elementwise(self, node: graph.Elementwise, first: _Stream, second: _Stream) -> _Stream:
-        return self._add("Merge", [first, second], node.shape, op="add" if node.kind == "add" else "multiply")
+        if second.shape != first.shape:
+            channels = node.shape[-1]
+            second = self._linear(second, np.ones((1, 1, channels)), np.zeros(channels), result=second.format)
+        operation = {"add": "add", "sub": "subtract", "mul": "multiply"}[node.kind]
+        return self._add("Merge", [first, second], node.shape, op=operation)
 
     @_write.register
-    def _lstm(self, node: graph.Lstm, source: _Stream) -> _Stream:
+    def _recurrent(self, node: graph.Lstm | graph.Gru, source: _Stream) -> _Stream:
+        kind, biases = type(node).__name__.upper(), {"bias": node.bias}
+        if isinstance(node, graph.Gru):
+            if node.state_bias is None:
+                raise UnsupportedLayerError(f"hls4ml's GRU needs reset_after, which {node.name!r} lacks")
+            biases["recurrent_bias"] = np.pad(node.state_bias, (2 * node.shape[-1], 0))
         for name in (node.activation, node.gate_activation):
             if name not in _PLAIN_ACTIVATIONS:
-                raise UnsupportedLayerError(f"hls4ml's LSTM cannot use {name}, as {node.name!r} does")
+                raise UnsupportedLayerError(f"hls4ml's {kind} cannot use {name}, as {node.name!r} does")
         source = self._reversed(source) if node.reads_backwards else source
         steps, channels = source.shape
         widest = max(source.format, self._result, key=lambda number: number.magnitude_bits)
         kernels = {"weight": node.weights[:channels], "recurrent_weight": node.weights[channels:]}
-        types, data = self._weights(self._precision, **kernels, bias=node.bias)
+        types, data = self._weights(self._precision, **kernels, **biases)
         finest = max(self._precision.of_weights(kernel).fraction for kernel in kernels.values())
         exact = max(source.format.fraction, self._result.fraction) + finest
         # The gates' values share the type of the sums, so it must hold 1.
-        sums = sum_format(widest, node.weights, np.abs(node.bias) + 1, exact)
-        types |= {"accum": hls_type(sums), "recurrent_bias": "fixed<2,1>"}
+        sums = sum_format(widest, node.weights, np.abs(list(biases.values())).sum(0) + 1, exact)
+        types = {"recurrent_bias": "fixed<2,1>", **types, "accum": hls_type(sums)}
         activations = {
             "activation": node.activation,
             "recurrent_activation": node.gate_activation,
@@ -359,6 +382,6 @@ class LayerWriter:
             "return_sequences": len(node.shape) > 1,
         }
         states = self._add(
-            "LSTM", [source], node.shape, None, types, return_state=False, **sizes, **activations, **data
+            kind, [source], node.shape, None, types, return_state=False, **sizes, **activations, **data
         )
         return self._reversed(states) if node.writes_backwards and len(node.shape) > 1 else states

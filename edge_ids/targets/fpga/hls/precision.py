@@ -94,7 +94,7 @@ def _step(node: Node, precision: Precision, rounded: _Rounding) -> Callable[...,
         case graph.Concatenate():
             return lambda *parts: np.concatenate(parts, node.axis + 1)
         case graph.Elementwise():
-            return np.add if node.kind == "add" else np.multiply
+            return {"add": np.add, "sub": np.subtract, "mul": np.multiply}[node.kind]
         case graph.Lstm():
             return lambda steps: _run_lstm(node, steps, precision, rounded)
         case graph.Activation() if node.kind in _TABLE_SPANS:
