@@ -113,6 +113,7 @@ def vetted(item: Any, layer: str = "the model") -> Any:
         layer = config.get("name", layer) if isinstance(config, dict) else layer
         package = str(item.get("module") or "keras").split(".")[0]
         is_custom = package not in ("keras", "tf_keras") or item.get("registered_name") not in (None, kind)
+        is_custom |= kind == "Attention" and "use_scale" not in (config or ())  # a usual name for one
         if kind not in _CLASSES or is_custom:
             raise unsupported(
                 layer, f"it is {'a custom ' if is_custom else 'a '}{item.get('registered_name') or kind}"

@@ -401,7 +401,7 @@ def _bidirectional(
 
 def _attended(name: str, scores: Value, steps: Value, is_causal: bool) -> Value:
     if is_causal:
-        is_seen = np.tri(*scores.shape[-2:])
+        is_seen = np.tri(scores.shape[-2], scores.shape[-1])
         scores = values.scaled(scores, is_seen, graph.MASKED_SCORE * (1 - is_seen))
     return values.product(name, values.softmax(scores, [-1]), steps)
 

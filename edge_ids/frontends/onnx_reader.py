@@ -140,10 +140,12 @@ class _Reader:
             for kind in found.values():
                 size = math.prod(axis.dim_value for axis in kind.tensor_type.shape.dim)
                 require_at_most(size, _MOST_VALUES_IN_ALL - self._values, "values in the model's arrays")
-        ports = [
-            [helper.make_empty_tensor_value_info(name) for name in names] for names in (given, node.output)
-        ]
-        evaluator = ReferenceEvaluator(helper.make_graph([node], "node", *ports), opsets={"": self._opset})
+        sources, ends = (
+            list(map(helper.make_empty_tensor_value_info, names)) for names in (given, node.output)
+        )
+        evaluator = ReferenceEvaluator(
+            helper.make_graph([node], "node", sources, ends), opsets={"": self._opset}
+        )
         with np.errstate(all="ignore"):
             results = evaluator.run(None, given)
         return [result if isinstance(result, list) else np.asarray(result) for result in results]

@@ -140,10 +140,8 @@ def scaled(value: Value, scale: Any = 1.0, shift: Any = 0.0) -> Value:
         for constant in (scale, shift)
     )
     if (scale == scale[0]).all() and (shift == shift[0]).all():
-        if isinstance(node, graph.Linear):  # such as the bias that follows a matrix product
-            return items.result(
-                replace(node, weights=node.weights * scale[0], bias=node.bias * scale[0] + shift[0])
-            )
+        if isinstance(node, graph.Linear) and not node.bias.any() and (scale == 1).all():
+            return items.result(replace(node, bias=shift[0]))  # the bias that follows a matrix product
         return items.result(graph.PerChannel(node.name, [node], node.shape, scale[:1], shift[0]))
     flat = reshaped(node, (node.size,))
     result = graph.PerChannel(node.name, [flat], flat.shape, scale.reshape(1, -1), shift.ravel())

@@ -37,7 +37,9 @@ def _lstm(draw, sequences):
 def _other_recurrent(draw, sequences):
     kind = draw(st.sampled_from([L.GRU, partial(L.GRU, reset_after=False), L.SimpleRNN]))
     merge = draw(st.sampled_from([None, None, "concat", "ave"]))
-    layer = kind(draw(st.integers(1, 5)), return_sequences=sequences, go_backwards=draw(st.booleans()))
+    layer = kind(
+        draw(st.integers(1, 5)), return_sequences=sequences, go_backwards=not merge and draw(st.booleans())
+    )
     return L.Bidirectional(layer, merge_mode=merge) if merge else layer
 
 

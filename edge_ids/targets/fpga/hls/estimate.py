@@ -96,7 +96,9 @@ def _recurrent_choices(gates: int, inputs: int, units: int, steps: int, bits: in
     unrolled = 3 * units * (1 if bits <= 18 else 2)
     choices = []
     for reuse in _valid_reuse(units, gates * units):
-        input_reuse = get_backend("Vitis").get_closest_reuse_factor(_valid_reuse(inputs, gates * units), reuse)
+        input_reuse = get_backend("Vitis").get_closest_reuse_factor(
+            _valid_reuse(inputs, gates * units), reuse
+        )
         # The input's reuse factor picks the recurrent product's code too, which aborts on a mismatch.
         if (input_reuse <= units) == (reuse <= units):
             multipliers = gates * units * inputs // input_reuse + gates * units * units // reuse + unrolled

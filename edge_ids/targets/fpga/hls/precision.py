@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -58,7 +59,7 @@ def narrowest_first(passes: Callable[[Precision], bool]) -> Iterator[Precision]:
 
 
 def measure_peaks(output: Node, inputs: np.ndarray) -> Peaks:
-    """The largest magnitudes. An LSTM's includes its cell state, which shares a type with its output."""
+    """The largest magnitudes. A recurrent layer's include its states, which share its output's type."""
     peaks = dict.fromkeys(graph.walk(output), 0.0)
 
     def record(node: Node, values: np.ndarray) -> np.ndarray:
@@ -95,8 +96,8 @@ def _step(node: Node, precision: Precision, rounded: _Rounding) -> Callable[...,
             return lambda *parts: np.concatenate(parts, node.axis + 1)
         case graph.Elementwise():
             return {"add": np.add, "sub": np.subtract, "mul": np.multiply}[node.kind]
-        case graph.Lstm():
-            return lambda steps: _run_lstm(node, steps, precision, rounded)
+        case graph.Lstm() | graph.Gru():
+            return lambda steps: _run_recurrent(node, steps, precision, rounded)
         case graph.Activation() if node.kind in _TABLE_SPANS:
             return lambda values: _activated(node.kind, values, precision)
     alone = replace(node, inputs=[graph.Input("input", [], node.inputs[0].shape)])
@@ -113,17 +114,28 @@ def _activated(name: str, values: np.ndarray, precision: Precision) -> np.ndarra
     return FUNCTIONS[name].formula(values, 0)
 
 
-def _run_lstm(node: graph.Lstm, steps: np.ndarray, precision: Precision, rounded: _Rounding) -> np.ndarray:
+def _run_recurrent(
+    node: graph.Recurrent, steps: np.ndarray, precision: Precision, rounded: _Rounding
+) -> np.ndarray:
     parts = np.split(node.weights, [steps.shape[-1]])
-    weights = np.concatenate([precision.of_weights(part).nearest(part) for part in parts], dtype=np.float32)
-    functions = (node.gate_activation, node.gate_activation, node.activation, node.gate_activation)
+    on_step, on_hidden = (precision.of_weights(part).nearest(part).astype(np.float32) for part in parts)
+    gate, activated = (
+        partial(_activated, name, precision=precision) for name in (node.gate_activation, node.activation)
+    )
     hidden = cell = np.zeros((len(steps), node.shape[-1]), np.float32)
     results = []
     for step in steps.swapaxes(0, 1)[:: -1 if node.reads_backwards else 1]:
-        sums = np.hsplit(np.hstack([step, hidden], dtype=np.float32) @ weights + np.float32(node.bias), 4)
-        input_gate, forget_gate, candidate, output_gate = (
-            _activated(name, values, precision) for name, values in zip(functions, sums, strict=True)
-        )
-        cell = rounded(node, input_gate * candidate + forget_gate * cell).astype(np.float32)
-        results.append(hidden := rounded(node, output_gate * _activated(node.activation, cell, precision)))
+        given, recalled = step @ on_step + np.float32(node.bias), hidden @ on_hidden
+        if isinstance(node, graph.Gru):
+            units = node.shape[-1]
+            update_gate, reset_gate = np.hsplit(gate((given + recalled)[:, :-units]), 2)
+            candidate = activated(given[:, -units:] + reset_gate * (recalled[:, -units:] + node.state_bias))
+            result = candidate + update_gate * (hidden - candidate)
+        else:
+            input_sum, forget_sum, candidate_sum, output_sum = np.hsplit(given + recalled, 4)
+            cell = rounded(node, gate(input_sum) * activated(candidate_sum) + gate(forget_sum) * cell).astype(
+                np.float32
+            )
+            result = gate(output_sum) * activated(cell)
+        results.append(hidden := rounded(node, result).astype(np.float32))
     return np.stack(results[:: -1 if node.writes_backwards else 1], axis=1) if node.shape[1:] else hidden
