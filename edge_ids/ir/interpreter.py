@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from threadpoolctl import ThreadpoolController
 
 from edge_ids.ir.graph import Window
 from edge_ids.ir.ops import FUNCTIONS, LOWEST_CODE, Grid
@@ -11,8 +12,11 @@ from edge_ids.ir.program import Op, Program, Tensor
 
 Observer = Callable[[Tensor, np.ndarray], None]
 _VALUES_AT_ONCE = 1 << 18  # of the widest tensor, so that the work stays in cache
+# It gets one thread: on a busy machine, more spend their time waiting for each other.
+BLAS = ThreadpoolController().select(user_api="blas")
 
 
+@BLAS.wrap(limits=1)
 def run(program: Program, inputs: np.ndarray, observe: Observer | None = None) -> np.ndarray:
     """[n, outputs] for [n, inputs]: float32, or int8 codes for an integer program.
 

@@ -11,7 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from edge_ids.ir.graph import Node
-from edge_ids.ir.interpreter import run
+from edge_ids.ir.interpreter import BLAS, run
 from edge_ids.ir.lowering import lower
 from edge_ids.ir.program import IntegerModel, Op, Program
 from edge_ids.model.gate import AIM, GATE
@@ -40,6 +40,7 @@ _LEAST_SHARE = 0.2  # of a trial's usual rows
 _HOPELESS = 2  # times the best error so far: clipping still more will not help
 
 
+@BLAS.wrap(limits=1)
 def quantize(
     graph: Node, manifest: Manifest, rows: np.ndarray, runner: Runner, dense_first: bool
 ) -> IntegerModel:
