@@ -23,18 +23,6 @@ def input_node(shape: tuple[int | None, ...]) -> Node:
     return reshaped(graph.Input("input", [], known if len(known) < 3 else (*long_axes, 1, 1)[:2]), known)
 
 
-def row_width(output: Node) -> int:
-    """The number of inputs that it takes from one row."""
-    shape = next(graph.walk(output)).shape
-    if len(shape) == 2 and min(shape) > 1:
-        raise EdgeIdsError(
-            f"the model takes windows of {shape[0]} rows of {shape[1]} features. Such a verdict depends on a "
-            "row's neighbours, which in the public data sets give the label away, and every target here "
-            "scores one row at a time. Train it on single rows: [n, F], [n, F, 1] or [n, 1, F]"
-        )
-    return max(shape)
-
-
 def output_count(output: Node) -> int:
     if len(output.shape) > 1 and min(output.shape) > 1:
         raise EdgeIdsError(

@@ -3,7 +3,6 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -98,14 +97,13 @@ def _require_skill(auc: float, recall: float, fpr: float, benign: int, attacks: 
 
 def save_model(
     folder: Path,
-    source: Source | Any,
+    source: Source,
     graph: Node,
     manifest: Manifest,
     training: Labelled,
     validation: Labelled,
 ) -> Manifest:
     """`graph` is the source's, ending in logits, and is checked against it here."""
-    source = source if isinstance(source, Source) else keras_source(source)
     manifest = replace(manifest, backend=source.backend)
     backend = source.reference(manifest)
     # A uniform sample keeps the mix that was measured; training rows keep the rare classes.

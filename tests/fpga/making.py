@@ -9,7 +9,7 @@ import pytest
 
 from edge_ids.data.labelled import Labelled
 from edge_ids.frontends.framework import keras
-from edge_ids.frontends.keras_reader import read_network
+from edge_ids.frontends.keras_backend import keras_source
 from edge_ids.model.folder import ModelFolder
 from edge_ids.runtime.columns import Column
 from edge_ids.runtime.encoder import MAX_BINS, BinEncoder, ScaleEncoder, prefix_floor
@@ -116,7 +116,8 @@ def write_model(folder, network, encoder, rows, head="gate"):
     sparsest = np.diff(margins).argmax()
     threshold = float(to_scores(margins[sparsest : sparsest + 2].mean()))
     manifest = Manifest(columns, encoder, classes, threshold, head)
-    save_model(folder, network, read_network(network), manifest, data, data)
+    source = keras_source(network)
+    save_model(folder, source, source.graph, manifest, data, data)
     return folder
 
 
