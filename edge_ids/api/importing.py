@@ -44,11 +44,12 @@ def import_model(
     with publish(Path(out), "model") as draft:
         from edge_ids.frontends.loading import load_source
         from edge_ids.importing.importer import import_source
+        from edge_ids.targets.tflite.model import network_in_litert
 
         file = Path(file) if isinstance(file, str | PathLike) else file
         source = load_source(file, tuple(input_shape) if input_shape else None)
         name = file.name if isinstance(file, Path) else type(file).__name__
-        manifest = import_source(source, name, data, options, stated, draft)
+        manifest = import_source(source, name, data, options, stated, draft, network_in_litert)
         folder = ModelFolder(draft)
         model = described(folder, Path(out).resolve(), {})
         if manifest.window_rows > 1:

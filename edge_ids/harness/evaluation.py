@@ -35,7 +35,7 @@ def evaluate(detector: Detector, blocks: Iterable[Rows]) -> dict[str, Any]:
         parts.append((block.labels, findings.classes.astype(np.int16), findings.scores))
         if manifest.window_rows > 1:  # the label rides along, so that the sample is not drawn class by class
             own_cells = block.rows[:, -len(manifest.table_columns) :]
-            sample.add(np.column_stack([own_cells, parts[-1][0]]), np.zeros(len(block), np.int32))
+            sample.add(np.column_stack([own_cells, np.asarray(block.labels)]), np.zeros(len(block), np.int32))
     if not parts:
         raise EdgeIdsError("the data has a header and no labelled rows")
     found = quality_of(manifest, *map(np.concatenate, zip(*parts, strict=True)))

@@ -1,7 +1,9 @@
 """`import`: a user's model and the data that it was trained on, to a model folder."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,13 +14,14 @@ from edge_ids.data.importing import ImportedTable, load_for_import
 from edge_ids.data.labelled import Labelled, split
 from edge_ids.data.options import Data, ReadOptions
 from edge_ids.frontends.ending import ending_in_logits, output_count
-from edge_ids.frontends.source import Source
+from edge_ids.frontends.source import Network, Source
 from edge_ids.importing.inputs import Windows, encoder_of, front_of
 from edge_ids.importing.outputs import Order, order_of, stated_names, usual_orders
 from edge_ids.importing.recipes import Recipe, find_recipes, recoded
 from edge_ids.importing.saved import SavedTransformer
 from edge_ids.importing.search import Choice, Predictor, choose
 from edge_ids.importing.stated import Stated
+from edge_ids.ir.graph import Node
 from edge_ids.ir.interpreter import run
 from edge_ids.ir.lowering import lower
 from edge_ids.runtime.encoder import ScaleEncoder
@@ -33,8 +36,15 @@ log = logging.getLogger(__name__)
 
 
 def import_source(
-    source: Source, name: str, data: Data, options: ReadOptions, stated: Stated, folder: Path
+    source: Source,
+    name: str,
+    data: Data,
+    options: ReadOptions,
+    stated: Stated,
+    folder: Path,
+    quick: Callable[[Node], Network],
 ) -> Manifest:
+    """Trying preparations takes many runs, so `quick` gives a graph on a quick runtime."""
     count, names = output_count(source.graph), stated_names(stated.outputs)
     logits = ending_in_logits(source.graph, 0 if count > 1 else None)[0]  # in the model's own order
     saved = SavedTransformer(stated.scaling) if stated.has_transformer else None
@@ -48,7 +58,7 @@ def import_source(
     feeder = _Feeder(table, rows, windows, np.column_stack([plain.missing, plain.low, plain.high]))
 
     choice = choose(
-        table, rows.labels, recipes, orders, feeder.predictor(replace(source, graph=logits), stated)
+        table, rows.labels, recipes, orders, feeder.predictor(cache(lambda: quick(logits)), stated.threshold)
     )
     _report(table, choice, count)
     recipe, order = choice.recipe, choice.order
@@ -96,15 +106,14 @@ class _Feeder:
         encoder = encoder_of(inputs, stand_ins[used], self._windows.rows)
         return encoder, np.ascontiguousarray(rows.reshape(len(rows), -1))
 
-    def predictor(self, source: Source, stated: Stated) -> Predictor:
-        """It runs the graph, which is quicker to start than any framework."""
-        bare, cut = lower(source.graph), np.log(stated.threshold / (1 - stated.threshold))
+    def predictor(self, network: Callable[[], Network], threshold: float) -> Predictor:
+        cut = np.log(threshold / (1 - threshold))
 
         def predict(recipe: Recipe, which: np.ndarray) -> np.ndarray:
             encoder, rows = self.fed(recipe, which)
             front = front_of(recipe.prepared, self._windows)
             with np.errstate(all="ignore"):  # a wrong scaling may overflow
-                logits = run(lower(source.behind(front).graph) if front else bare, encoder.encode(rows))
+                logits = network()(run(lower(front), encoder.encode(rows)) if front else encoder.encode(rows))
             return logits.argmax(axis=1) if logits.shape[1] > 1 else (logits[:, 0] > cut).astype(int)
 
         return predict

@@ -97,6 +97,8 @@ def _scaled(layouts: Sequence[Recipe], table: ImportedTable, stated: Stated) -> 
             and {"--log", "--log1p"} & set(layout.guesses)
         ):
             continue
+        if spares_text and scaling not in ("minmax", "standard"):
+            continue
         inputs = list(layout.prepared.inputs)
         for place, item in enumerate(inputs):
             if (spares_text or stated.unscaled_text) and columns[item.column].categories is not None:

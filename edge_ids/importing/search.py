@@ -14,7 +14,8 @@ from edge_ids.runtime.errors import UsageError
 # The output that wins on each of these rows of the data, under a recipe.
 Predictor = Callable[[Recipe, np.ndarray], np.ndarray]
 
-_ROUNDS = (128, 1024, 4096, 16384)  # rows; each round drops the candidates that are clearly worse
+_ROUNDS = (64, 256, 1024, 4096, 16384)  # rows; each round drops the candidates that are clearly worse
+_FEWEST_ROWS = 1024  # on which anything is decided
 _STANDARD_ERRORS = 3  # by chance, one of two equals is so far ahead once in 370
 _ALIKE = 0.001  # the share of rows on which two candidates may differ and count as one
 _LEAST_ACCURACY = 0.85  # the mean of that on benign rows and that on attacks
@@ -37,7 +38,10 @@ class _Trial:
 
     def beats(self, other: "_Trial") -> bool:
         """McNemar's test, on the rows where only one of the two is right."""
-        wins, losses = np.sum(self.is_right > other.is_right), np.sum(self.is_right < other.is_right)
+        wins, losses = (
+            int(np.sum(self.is_right > other.is_right)),
+            int(np.sum(self.is_right < other.is_right)),
+        )
         return bool(wins - losses > _STANDARD_ERRORS * np.sqrt(wins + losses))
 
 
@@ -58,7 +62,7 @@ def choose(
     is_stated = len(recipes) == 1 and not recipes[0].guesses
     if is_stated and len(orders) == 1:
         return choice(recipes[0], default)
-    of_each_class = np.concatenate([shuffled[labels[shuffled] == label][:16] for label in np.unique(labels)])
+    of_each_class = np.concatenate([shuffled[labels[shuffled] == label][:8] for label in np.unique(labels)])
     outputs = {recipe: np.zeros(0, int) for recipe in recipes}
     choices = [choice(recipe, order) for recipe in recipes for order in orders]
     if len(orders) > 1 and len(default.names) > 2:
@@ -78,7 +82,9 @@ def choose(
             close = [t for t in close if t.choice.order == default or t.choice.recipe not in at_default]
         choices = [trial.choice for trial in close]
         is_alone = all(np.mean(trial.found != close[0].found) <= _ALIKE for trial in close)
-        if count > _ROUNDS[0] and (is_alone or max(trial.skill for trial in close) < _LEAST_ACCURACY - 0.05):
+        if count >= _FEWEST_ROWS and (
+            is_alone or max(trial.skill for trial in close) < _LEAST_ACCURACY - 0.05
+        ):
             break
     if is_alone and close[0].skill >= _LEAST_ACCURACY:
         return close[0].choice

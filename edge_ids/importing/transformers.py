@@ -133,7 +133,7 @@ class Applier:
             if item.column in self.encoded:
                 inputs.append(item if _is_nan(unknown) else replace(item, fill=float(unknown)))
             elif (np.diff(values) > 0).all():
-                inputs.append(item.then("table", *np.float32(values), *range(len(values))))
+                inputs.append(item.then("table", *np.array(values, np.float32), *range(len(values))))
             else:
                 raise UnsupportedError("an OrdinalEncoder must have a column's numbers in rising order")
         return Prepared(tuple(inputs))

@@ -1,13 +1,13 @@
 """Fitting an encoder to training rows."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from edge_ids.runtime.columns import Column
-from edge_ids.runtime.encoder import MAX_BINS, BinEncoder, ScaleEncoder, expand_one_hot, prefix_floor
+from edge_ids.runtime.encoder import MAX_BINS, BinEncoder, ScaleEncoder, prefix_floor
 
 VALUE_STEP = 1 / 32  # table values lie on this grid in [-1, 1), so six bits hold them exactly
 
@@ -83,34 +83,18 @@ def _bits(edges: np.ndarray, cells: np.ndarray) -> float:
     return float(-np.sum(shares * np.log2(shares)))
 
 
-def fit_scaling(
-    rows: np.ndarray,
-    scaling: str,
-    inputs: Sequence[tuple[int, int]] | None = None,
-    all_rows: Iterable[np.ndarray] | None = None,
-) -> ScaleEncoder:
-    """`scaling` is "none", "minmax" or "standard": scikit-learn's scalers, on the finite values.
-
-    `inputs` gives each input's column and its one-hot category, or -1. Where `rows` is a sample,
-    `all_rows` streams the whole.
-    """
-    sources, hot = np.array(inputs or [(column, -1) for column in range(rows.shape[1])]).T
-
-    def finite(block: np.ndarray) -> np.ndarray:
-        cells = expand_one_hot(block, sources, hot).astype(np.float64)
-        return np.where(np.isfinite(cells), cells, np.nan)
-
-    extremes, moments = MinMaxScaler(), StandardScaler()
+def fit_scaling(rows: np.ndarray, scaling: str) -> ScaleEncoder:
+    """`scaling` is "none", "minmax" or "standard": scikit-learn's scalers, on the finite values."""
+    finite, width = np.where(np.isfinite(rows), rows.astype(np.float64), np.nan), rows.shape[1]
     # A column with no finite value makes NumPy warn; it becomes a constant zero below.
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        for block in map(finite, all_rows or [rows]):
-            extremes.partial_fit(block)
-            moments.partial_fit(block)
+        extremes = MinMaxScaler().fit(finite)
         low, high = extremes.data_min_, extremes.data_max_
-        offsets, scales = {
-            "none": (np.zeros(len(hot)), np.ones(len(hot))),
-            "minmax": (low, extremes.scale_),
-            "standard": (moments.mean_, 1 / moments.scale_),
-        }[scaling]
-        statistics = [offsets, scales, np.nanmedian(finite(rows), axis=0), low, high]
-    return ScaleEncoder(sources, hot, *np.nan_to_num(np.array(statistics, np.float32)))
+        offsets, scales = (low, extremes.scale_) if scaling == "minmax" else (np.zeros(width), np.ones(width))
+        if scaling == "standard":
+            moments = StandardScaler().fit(finite)
+            offsets, scales = moments.mean_, 1 / moments.scale_
+        statistics = [offsets, scales, np.nanmedian(finite, axis=0), low, high]
+    return ScaleEncoder(
+        np.arange(width), np.full(width, -1), *np.nan_to_num(np.array(statistics, np.float32))
+    )

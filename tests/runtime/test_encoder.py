@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
+from edge_ids.importing.inputs import Input
+from edge_ids.importing.scalings import Statistics
 from edge_ids.runtime.columns import Column
 from edge_ids.runtime.encoder import MAX_BINS, encoder_from_json
 from edge_ids.training.encoders import fit_bins, fit_scaling
@@ -65,8 +67,11 @@ def test_rare_and_unknown_categories_share_a_bin():
 def test_scaling_in_blocks_matches_one_fit(scaling, scaler):
     rows = np.random.default_rng(0).lognormal(size=(3000, 3)).astype(np.float32)
     rows[:, 2] = 7
-    encoder = fit_scaling(rows[:100], scaling, all_rows=iter(np.split(rows, 3)))
-    assert np.allclose(encoder.encode(rows), scaler().fit_transform(rows), atol=1e-4)
+    rows[:1000, 1] = np.nan  # so the first block has no value there
+    statistics = Statistics(inputs := [Input(0), Input(1), Input(2)], np.split(rows, 3), 3)
+    in_blocks = np.column_stack([statistics.scaled(item, scaling).values(rows) for item in inputs])
+    for found in (in_blocks, fit_scaling(rows, scaling).encode(rows)):
+        assert np.allclose(found[1000:], scaler().fit_transform(rows)[1000:], atol=1e-4)
 
 
 def test_scaling_gives_missing_and_infinite_values_a_place():

@@ -1,5 +1,6 @@
 """A program as the files and settings that the LiteRT backend takes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from edge_ids.ir.lowering import lower
 from edge_ids.ir.program import IntegerModel, Program
 from edge_ids.ir.unrolling import unroll
 from edge_ids.model.folder import spread_over_scores
-from edge_ids.runtime.backends.litert import FEW_ROWS_MODEL, MODEL, LiteRtBackend, Session
+from edge_ids.runtime.backends.litert import FEW_ROWS_MODEL, MODEL, LiteRtBackend, Session, start_interpreter
 from edge_ids.runtime.encoder import Encoder
 from edge_ids.runtime.manifest import LiteRtDetails, Manifest
 from edge_ids.runtime.scoring import read_logits
@@ -76,6 +77,23 @@ def run_in_litert(program: Program, encoder: Encoder, rows: np.ndarray, kernels:
     )
     starts = range(0, len(rows), session.size)
     return np.concatenate([session.run(rows[start : start + session.size]).copy() for start in starts])
+
+
+def network_in_litert(graph: Node) -> Callable[[np.ndarray], np.ndarray]:
+    """The graph in float32, for inputs that are already encoded."""
+    program = unroll(lower(graph))
+    size = min(_batch_rows(program), 64)
+    interpreter = start_interpreter(write_tflite(program), size)
+    (given,), (found,) = interpreter.get_input_details(), interpreter.get_output_details()
+
+    def run_batch(inputs: np.ndarray) -> np.ndarray:
+        interpreter.set_tensor(given["index"], np.resize(inputs.astype(np.float32), given["shape"]))
+        interpreter.invoke()
+        return np.asarray(interpreter.get_tensor(found["index"])[: len(inputs)])
+
+    return lambda inputs: np.concatenate(
+        [run_batch(inputs[n : n + size]) for n in range(0, len(inputs), size)]
+    )
 
 
 def _batch_rows(program: Program) -> int:
