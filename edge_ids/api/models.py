@@ -11,6 +11,7 @@ from edge_ids.harness.evaluation import quality_of
 from edge_ids.model.folder import ModelFolder
 from edge_ids.report.agreement import Agreement, compare
 from edge_ids.runtime.detector import Detector
+from edge_ids.runtime.errors import UsageError
 from edge_ids.runtime.manifest import Manifest
 from edge_ids.runtime.places import BUILD
 from edge_ids.runtime.publish import publish
@@ -67,6 +68,8 @@ def train(
     )
     options = ReadOptions(label, benign, encoding, classes, keep, drop, max_rows, window, seed)
     guide = Detector.load(teacher) if teacher else None  # now, since `out` may be the teacher's own folder
+    if guide and guide.manifest.window_rows > 1:
+        raise UsageError("the teacher judges windows of rows, and a student sees one row at a time")
     with publish(Path(out), "model") as draft:
         training, validation = training_rows(data, options, guide.manifest.columns if guide else ())
 

@@ -11,6 +11,7 @@ from edge_ids.importing.inputs import Input
 from edge_ids.importing.pickles import Record
 from edge_ids.runtime.curves import LARGEST
 from edge_ids.runtime.errors import EdgeIdsError
+from edge_ids.runtime.limits import MAX_CATEGORIES, require_at_most
 
 Inputs = Sequence[Input]
 
@@ -28,6 +29,7 @@ def plain_list(items: Any) -> list[Any]:
     """A flat list of texts and numbers, from a list, an array or a pandas index."""
     if isinstance(items, Record):
         items = items.arguments[1]["data"] if items.name == "_new_Index" else items.state["data"]
+    require_at_most(len(items), MAX_CATEGORIES, "names or categories in one list")
     if isinstance(items, np.ndarray):
         items = items.tolist()
     if not isinstance(items, list | tuple) or not all(

@@ -165,8 +165,8 @@ class _Reader:
                 return text.encode("latin-1")
             case "bytes" | "bytearray", ():
                 return b""
-            case "scalar", (dtype, content):
-                return content if dtype == np.dtype(object) else self._array(content, dtype, ()).item()
+            case "scalar", (np.dtype() as dtype, content):
+                return content if dtype.hasobject else self._array(content, dtype, ()).item()
             case "_frombuffer", (content, dtype, shape, order, *_):
                 return self._array(content, dtype, shape, order == "F")
         return Record(kind.name, arguments)

@@ -1,20 +1,17 @@
 """The scalings that can be named, fitted on the user's data as scikit-learn fits them."""
 
 import json
-import warnings
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
-from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from edge_ids.data.sampling import Reservoir
 from edge_ids.importing.inputs import Input
 from edge_ids.runtime.errors import EdgeIdsError
 
 FITTED = ("minmax", "standard", "robust", "maxabs")
-_BLOCK_ROWS = 8192
 _QUARTILE_CELLS = 32_000_000
 
 
@@ -22,51 +19,47 @@ class Statistics:
     """Of the finite values of some inputs, from one pass over the rows."""
 
     def __init__(self, inputs: Iterable[Input], blocks: Iterable[np.ndarray], columns: int) -> None:
-        self._places = {item: place for place, item in enumerate(dict.fromkeys(inputs))}
-        self._extremes, self._moments = MinMaxScaler(), StandardScaler()
+        # For each block in which an input has values: their count, mean, variance, lowest and highest.
+        self._parts: dict[Input, list[tuple[float, ...]]] = {item: [] for item in inputs}
         self._sample = Reservoir(_QUARTILE_CELLS // columns, 0)
         self._quartiles = cache(self._find_quartiles)
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a column of NaN alone
-            for block in blocks if self._places else ():
-                self._sample.add(block, np.zeros(len(block), np.int32))
-                for start in range(0, len(block), _BLOCK_ROWS):
-                    rows = np.asfortranarray(block[start : start + _BLOCK_ROWS])
-                    values = np.array([item.values(rows) for item in self._places]).T
-                    self._moments.partial_fit(values)
-                    # Its partial_fit would keep the NaN of a block that has no value in some column.
-                    known = (
-                        [self._extremes.data_min_, self._extremes.data_max_]
-                        if hasattr(self._extremes, "min_")
-                        else []
-                    )
-                    self._extremes.fit(np.vstack([values, *known]))
+        for block in map(np.asfortranarray, blocks if self._parts else ()):
+            self._sample.add(block, np.zeros(len(block), np.int32))
+            for item, parts in self._parts.items():
+                if len(values := _present(item, block)):
+                    parts.append((len(values), values.mean(), values.var(), values.min(), values.max()))
 
     def scaled(self, item: Input, scaling: str) -> Input:
-        place, extremes = self._places[item], self._extremes
-        low, high = extremes.data_min_[place], extremes.data_max_[place]
+        if not self._parts[item]:
+            return item
+        counts, means, variances, lows, highs = np.array(self._parts[item]).T
+        low, high = lows.min(), highs.max()
         match scaling:
             case "minmax":
-                offset, divisor = low, 1 / extremes.scale_[place]
+                offset, divisor = low, high - low
             case "standard":
-                offset, divisor = self._moments.mean_[place], self._moments.scale_[place]
+                offset = np.average(means, weights=counts)
+                variance = np.average(variances + (means - offset) ** 2, weights=counts)
+                divisor = np.sqrt(variance) * (high > low)  # rounding can leave a constant some variance
             case "maxabs":
                 offset, divisor = 0, max(-low, high)
             case _:
                 first, offset, third = self._quartiles(item)
                 divisor = third - first
-        return item.then("scale", np.nan_to_num(offset), 1 / (np.nan_to_num(divisor) or 1))
+        return item.then("scale", offset, 1 / (divisor or 1))
 
     def _find_quartiles(self, item: Input) -> np.ndarray:
-        values = item.values(self._rows)
-        return (
-            np.percentile(values[~np.isnan(values)], [25, 50, 75])
-            if not np.isnan(values).all()
-            else np.zeros(3)
-        )
+        values = _present(item, self._rows)
+        return np.percentile(values, [25, 50, 75]) if len(values) else np.zeros(3)
 
     @cached_property
     def _rows(self) -> np.ndarray:
-        return self._sample.sample()[0]
+        return np.asfortranarray(self._sample.sample()[0])
+
+
+def _present(item: Input, rows: np.ndarray) -> np.ndarray:
+    values = item.values(rows)
+    return values[~np.isnan(values)]
 
 
 def scaled_by_file(inputs: Sequence[Input], path: Path) -> list[Input]:

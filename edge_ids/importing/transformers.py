@@ -30,13 +30,14 @@ class Applier:
         self._depth = self._applied = self._numbers = 0
 
     def apply(self, record: Any, given: Prepared) -> Prepared:
+        self._applied += 1
+        require_at_most(self._applied, _MOST_TRANSFORMERS, "transformers")
         if record is None or isinstance(record, str):  # "passthrough"
             return given
         if record.name not in TRANSFORMERS:
             raise UnsupportedError(f"{record.name} does not transform rows")
-        self._depth, self._applied = self._depth + 1, self._applied + 1
+        self._depth += 1
         require_at_most(self._depth, _MOST_DEPTH, "pipelines inside each other")
-        require_at_most(self._applied, _MOST_TRANSFORMERS, "transformers")
         try:
             method = _METHODS.get(record.name)
             found = method(self, record.state, given) if method else self._each(record, given)
@@ -181,7 +182,9 @@ def branches(state: Any, width: int) -> list[tuple[Any, list[int]]]:
     for name, step, taken in state["transformers_"]:
         if isinstance(step, str) and step == "drop":
             continue
-        taken = state.get("_transformer_to_input_indices", {}).get(name, taken)  # from scikit-learn 1.0
+        if not isinstance(name, str):
+            raise ValueError("a name is no text")
+        taken = state.get("_transformer_to_input_indices", {}).get(name, taken)  # in newer releases
         if isinstance(taken, Record) and taken.name == "slice":
             taken = list(range(width)[slice(*taken.arguments)])
         items = plain_list([taken] if isinstance(taken, str | int) else taken)
