@@ -34,7 +34,7 @@ def reported(model, data_set):
 
 def main():
     cases = {
-        f"`{arch}`, UNSW-NB15": (models.architecture("unsw-nb15", arch), "unsw-nb15")
+        f"{arch}, UNSW-NB15": (models.architecture("unsw-nb15", arch), "unsw-nb15")
         for arch in ("stacked", "dual-head")
     }
     cases["A published Conv1D and LSTM, NSL-KDD"] = published(), "nsl-kdd"
