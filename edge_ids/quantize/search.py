@@ -38,7 +38,7 @@ _NEAR_ROWS, _OTHER_ROWS = 3072, 1024  # of each trial
 # A large network is tried on fewer rows. These are the multiply-adds of one trial, and of choosing its rows.
 _TRIAL_WORK, _CHOOSING_WORK = 6e9, 6e10
 _LEAST_SHARE = 0.2  # of a trial's usual rows
-_CLOSE_ENOUGH = 0.999  # of verdicts, for a large network, whose trials are slow
+_CLOSE_ENOUGH = 0.01  # the error at which tuning stops for a large network, whose trials are slow
 _HOPELESS = 2  # times the best error so far: clipping still more will not help
 
 
@@ -103,7 +103,7 @@ class _Search:
         units = list(dict.fromkeys(map(clipping_unit, self._program.tensors)))
         best = _best_rung(self._trial(self._program, dict.fromkeys(units, n)) for n in range(_USUAL_TAILS))
         for improve in (self._clipped_by_layer, self._refitted):
-            if self._share == 1 or best.agreement.share < _CLOSE_ENOUGH or AIM.misses(best.agreement):
+            if self._share == 1 or best.error > _CLOSE_ENOUGH or AIM.misses(best.agreement):
                 best = improve(best)
         last = best.program.ops[-1]
         if last.bias is None:

@@ -1,10 +1,12 @@
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
 import tf2onnx
 import torch
 from onnx import TensorProto, helper, numpy_helper
 
+from edge_ids import Detector, import_model
 from edge_ids.frontends.framework import tf
 from edge_ids.frontends.loading import load_source
 from edge_ids.ir import graph
@@ -87,6 +89,18 @@ def test_a_live_module_is_scored_in_evaluation_mode_and_left_as_it_was():
     source = load_source(module, (12,))
     assert module.training
     compare(source, inputs, module.eval()(torch.from_numpy(inputs)).detach().numpy())
+
+
+def test_a_model_folder_keeps_the_onnx_file_as_its_reference(tmp_path):
+    (module, path), inputs = exported("cnn-lstm", "new", tmp_path), random_inputs((12,), 600)
+    table = pd.DataFrame(inputs).add_prefix("rate ").assign(label=["benign", "attack"] * 300)
+    model = import_model(path, table, scaling="none", outputs=["benign", "attack"], out=tmp_path / "model")
+    for file in tmp_path.glob("model.onnx*"):
+        file.unlink()
+    assert b"modules.py" not in (model.path / "model.onnx").read_bytes()  # the exporter notes its sources
+    for quick in (True, False):
+        scores = Detector.load(model, quick=quick).scores(table)
+        np.testing.assert_allclose(scores, module(torch.from_numpy(inputs)).detach().numpy(), atol=1e-5)
 
 
 def test_a_module_that_branches_on_values_is_refused():
