@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from edge_ids.ir.gathering import reshaped
+from edge_ids.ir.gathering import gathered, reshaped
 from edge_ids.ir.graph import Activation, Gather, Linear, Node, PerChannel, Pool, Recurrent, Window, consumers
 
 
@@ -26,6 +26,8 @@ def _is_scaling(node: Node) -> bool:
 
 def _merge(first: Node, second: Node) -> Node | None:
     """One node that does both, if there is one."""
+    if isinstance(first, Gather) and isinstance(second, Gather):  # such as two transposes, which cancel
+        return gathered(first, second.places)
     if isinstance(first, Linear | PerChannel) and isinstance(second, PerChannel) and _is_scaling(second):
         return replace(
             first,

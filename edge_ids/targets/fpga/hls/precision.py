@@ -127,6 +127,7 @@ def _run_recurrent(
     for step in steps.swapaxes(0, 1)[:: -1 if node.reads_backwards else 1]:
         given, recalled = step @ on_step + np.float32(node.bias), hidden @ on_hidden
         if isinstance(node, graph.Gru):
+            assert node.state_bias is not None  # hls4ml has no other GRU
             units = node.shape[-1]
             update_gate, reset_gate = np.hsplit(gate((given + recalled)[:, :-units]), 2)
             candidate = activated(given[:, -units:] + reset_gate * (recalled[:, -units:] + node.state_bias))
