@@ -127,7 +127,7 @@ def _report(table: ImportedTable, choice: Choice, count: int) -> None:
     order = choice.order
     if choice.options:
         log.info("Found how it was prepared. To repeat this: %s", choice.options)
-    if count <= 2 and order.benign == 1:
+    if order.is_inverted:
         log.info("The model is inverted: a high %soutput means benign", "second " * (count == 2))
     log.info("Classes, in the model's order: %s", ", ".join(order.names))
     _check_unknown_labels(table, order)

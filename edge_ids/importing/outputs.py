@@ -27,6 +27,10 @@ class Order:
         attacks = (name for place, name in enumerate(self.names) if place != self.benign)
         return BINARY_CLASSES if len(self.names) == 2 else (BENIGN, *attacks)
 
+    @property
+    def is_inverted(self) -> bool:
+        return len(self.names) == 2 and self.benign == 1
+
     def labels(self, table_labels: np.ndarray) -> np.ndarray:
         """Indices into `classes`, and one past them for an attack that the model has no class for."""
         places = np.array(self.places)

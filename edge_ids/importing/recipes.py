@@ -37,11 +37,15 @@ def find_recipes(
         if fitting := [layout for layout in layouts if layout.prepared.width == width][:_MOST_LAYOUTS]:
             return fitting if saved else _scaled(fitting, table, stated), windows
     width, columns = _readings(shape, is_keras)[0][0], table.data.columns
+    if saved and saved.names:
+        raise EdgeIdsError(
+            f"the model takes {width} inputs, and {saved.name} gives {layouts[0].prepared.width}. Was it "
+            "saved with this model? If it scaled only some of the columns, name them all with --features"
+        )
     widths = " or ".join(map(str, dict.fromkeys(layout.prepared.width for layout in layouts)))
     raise EdgeIdsError(
-        f"the model takes {width} inputs, and the data gives {widths} from {len(columns)} columns"
-        f"{f' through {saved.name}' if saved else ''}. Name its columns with --features, "
-        "or leave some out with --drop"
+        f"the model takes {width} inputs, and the data gives {widths} from {len(columns)} columns. "
+        "Name its columns with --features, or leave some out with --drop"
     )
 
 

@@ -93,6 +93,8 @@ def choose(
     others = sorted((t for t in tried if t not in close), key=lambda trial: -trial.is_right.mean())
     ranked = [*close, *others][:_LISTED]  # of equals, the most usual come first
     why = "several fit about equally well" if best.skill >= _LEAST_ACCURACY else "none of the usual ways fits"
+    if best.skill >= _LEAST_ACCURACY and best.choice.order.is_inverted:
+        why += ", with the model inverted (its output means benign)"
     raise UsageError(
         f"how the rows were prepared is not clear: {why}. Give your saved scaler to --scaling, or state the "
         f"options. Accuracy on {len(rows):,} rows:\n"
@@ -109,4 +111,7 @@ def _tried(choice: Choice, outputs: np.ndarray, labels: np.ndarray, default: Ord
         if side.any()
     ]
     found = np.array([default.names.index(name) for name in order.names])[outputs]
-    return _Trial(choice, found, outputs == np.array(order.places)[labels], float(np.mean(sides)))
+    is_right = outputs == np.array(order.places)[labels]
+    # Verdicts alone cannot bear out a guessed order of the attacks.
+    skill = np.mean(sides) if order == default else min(np.mean(sides), is_right.mean())
+    return _Trial(choice, found, is_right, float(skill))

@@ -154,6 +154,18 @@ def test_each_row_is_judged_with_those_before_it_in_its_own_file(windowed):
     assert figures["shuffled_accuracy"] < figures["accuracy"] - 0.1
 
 
+def test_a_bundle_packs_windows_and_is_calibrated_on_them(windowed):
+    folder, expected = windowed
+    bundle = edge_ids.export(
+        folder / "model", precision="float32", data=folder / "sorted.csv", out=folder / "packed"
+    )
+    packed = np.load(bundle.path / "sample.npz")["rows"]
+    assert np.array_equal(packed, windows_of(SORTED[list(NUMBERS)].to_numpy("float32"), 4).reshape(-1, 20))
+    run("calibrate", folder / "sorted.csv", "--model", bundle.path, "--fpr", "0.1")
+    flagged = expected[SORTED.label == "benign"] > Detector.load(bundle).threshold
+    assert 0.07 < flagged.mean() < 0.11
+
+
 def test_a_pipe_gets_a_line_for_each_row_as_it_arrives(windowed):
     folder, expected = windowed
     bundle = edge_ids.export(folder / "model", precision="float32", out=folder / "float")
