@@ -161,7 +161,7 @@ def test_a_bundle_packs_windows_and_is_calibrated_on_them(windowed):
     )
     packed = np.load(bundle.path / "sample.npz")["rows"]
     assert np.array_equal(packed, windows_of(SORTED[list(NUMBERS)].to_numpy("float32"), 4).reshape(-1, 20))
-    run("calibrate", folder / "sorted.csv", "--model", bundle.path, "--fpr", "0.1")
+    run("calibrate", folder / "sorted.csv", "--model", bundle.path, "--max-fpr", "0.1")
     flagged = expected[SORTED.label == "benign"] > Detector.load(bundle).threshold
     assert 0.07 < flagged.mean() < 0.11
 

@@ -136,8 +136,8 @@ def test_int8_codes_are_the_nearest_and_have_exact_edges(name, sign):
 
     edges = exact_edges(integer)
     probes = np.concatenate([*edges.edges, np.float32([np.nan, np.inf, -np.inf, 0, -0.0])])
-    probes = np.concatenate([probes, np.nextafter(probes, np.float32(-np.inf))])
     with np.errstate(all="ignore"):
+        probes = np.concatenate([probes, np.nextafter(probes, np.float32(-np.inf))])
         codes = integer.encode(np.repeat(probes[:, None], rows.shape[1], axis=1))
     for found, its_edges, missing, table_of_codes in zip(
         codes.T, edges.edges, edges.missing_bins, edges.values, strict=True
