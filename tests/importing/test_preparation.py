@@ -1,6 +1,7 @@
 """Finding a model's preparation, live transformers, and windows of rows, from `import` to a bundle."""
 
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -161,9 +162,9 @@ def test_a_bundle_packs_windows_and_is_calibrated_on_them(windowed):
     )
     packed = np.load(bundle.path / "sample.npz")["rows"]
     assert np.array_equal(packed, windows_of(SORTED[list(NUMBERS)].to_numpy("float32"), 4).reshape(-1, 20))
-    run("calibrate", folder / "sorted.csv", "--model", bundle.path, "--max-fpr", "0.1")
-    flagged = expected[SORTED.label == "benign"] > Detector.load(bundle).threshold
-    assert 0.07 < flagged.mean() < 0.11
+    said = run("calibrate", folder / "sorted.csv", "--model", bundle.path).stdout
+    flagged = expected[SORTED.label == "benign"] > 0.5
+    assert re.search(rf"your {len(flagged):,} rows +{flagged.mean():.2%}", said)
 
 
 def test_a_pipe_gets_a_line_for_each_row_as_it_arrives(windowed):

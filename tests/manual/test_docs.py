@@ -43,7 +43,7 @@ def examples(page):
 
 
 @pytest.fixture
-def small_world(tmp_path, monkeypatch):
+def small_world(page, tmp_path, monkeypatch):
     """The files that the manual names, and less training than users get."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(settings, "EPOCHS", {**dict.fromkeys(settings.EPOCHS, 4), "compact": 8})
@@ -57,7 +57,14 @@ def small_world(tmp_path, monkeypatch):
         table_with(columns, "label", 150).to_csv(f"{name}.csv", index=False)
     keras.utils.set_random_seed(0)
     layers = [keras.layers.Conv1D(4, 3), keras.layers.LSTM(4), keras.layers.Dense(1, activation="sigmoid")]
-    keras.Sequential([keras.Input((6, 1)), *layers]).save("mine.keras")
+    network = keras.Sequential([keras.Input((6, 1)), *layers])
+    if "mine.keras" in page.read_text():  # untrained, its scores lie too near the threshold for int8
+        table = flows(1500, seed=0).drop(columns="id").replace(np.inf, np.nan).dropna()
+        cells = table.drop(columns="label").assign(proto=table.proto.factorize(sort=True)[0])
+        network.compile(keras.optimizers.Adam(0.05), "binary_crossentropy")
+        inputs = ((cells - cells.mean()) / cells.std()).to_numpy()[:, :, None]
+        network.fit(inputs, (table.label != "benign").to_numpy(), epochs=20, batch_size=256, verbose=0)
+    network.save("mine.keras")
     random = np.random.default_rng(0)
     Path("captures/benign").mkdir(parents=True)
     write_pcap(Path("captures/benign/home.pcap"), [household(random, 20_000)], 96)
