@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from edge_ids.ir.graph import Node
@@ -43,8 +42,6 @@ _HOPELESS = 2  # times the best error so far: clipping still more will not help
 
 
 @BLAS.wrap(limits=1)
-# Its products are small, and on a busy machine threads would mostly wait for each other.
-@threadpool_limits.wrap(limits=1, user_api="blas")
 def quantize(
     graph: Node, manifest: Manifest, rows: np.ndarray, runner: Runner, dense_first: bool
 ) -> IntegerModel:

@@ -27,8 +27,8 @@ def integer_model(model: ModelFolder, dense_first: bool = True) -> IntegerModel:
         found = quantize(model.graph, model.manifest, model.training_rows, run_in_litert, dense_first)
         storing.save(found, entry / INTEGER_MODEL)
 
-    key = [model.manifest.digest, repr((model.manifest.threshold, dense_first)), *_RECIPE]
-    return read_integer_model(cached("int8", key, build))
+    settings = repr((model.manifest.digest, model.manifest.threshold, dense_first))
+    return read_integer_model(cached("int8", [settings, *_RECIPE], build))
 
 
 def read_integer_model(folder: Path) -> IntegerModel:

@@ -38,7 +38,8 @@ def test_on_a_new_machine_no_command_starts_tensorflow(workshop, flow_model, tmp
         shutil.copytree(flow_model, tmp_path / "model"),
         {**os.environ, "XDG_CACHE_HOME": str(tmp_path / "cache")},
     )
-    script = "import sys; from edge_ids.cli.main import cli; cli(standalone_mode=False); sys.exit('keras' in sys.modules)"
+    script = "from edge_ids.cli.main import cli; import sys; cli(standalone_mode=False); "
+    script += "sys.exit('keras' in sys.modules)"
     for words in (
         *([command, workshop / "train.csv"] for command in ("detect", "evaluate", "calibrate")),
         ["export", "--out", tmp_path / "pi"],

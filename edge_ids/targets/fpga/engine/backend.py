@@ -1,7 +1,6 @@
 """An engine's bundle on a machine without the board."""
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from edge_ids.ir.interpreter import run
 from edge_ids.ir.program import IntegerModel
@@ -22,15 +21,12 @@ class InterpretedEngine(Backend):
 
     def __init__(self, model: IntegerModel, head: str, margin: MarginScale) -> None:
         self._model, self._head, self._margin = model, head, margin
-        self._threads = ThreadpoolController()
 
     def words(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The margin and the attack class in each row's result word."""
         # To the engine every NaN is missing, whatever its payload.
         codes = self._model.encoder.encode(np.where(np.isnan(rows), np.float32(np.nan), rows))
-        # The matrices are small. On a busy machine, BLAS's threads spend most of their time waiting.
-        with self._threads.limit(limits=1, user_api="blas"):
-            logits = run(self._model.program, codes)
+        logits = run(self._model.program, codes)
         return read_logits(logits.astype(np.int16), self._head)
 
     def infer(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
