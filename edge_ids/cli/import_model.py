@@ -84,11 +84,15 @@ def command(
     of_classes = f", classes right {percent(quality['class_accuracy'])}" * (len(quality["classes"]) > 2)
     click.echo(
         f"Wrote {out}. On {quality['rows']:,} rows of its training data, which flatter it: "
-        f"accuracy {percent(quality['accuracy'])}, FPR {percent(quality['fpr'])}{of_classes}."
+        f"accuracy {percent(quality['accuracy'])}, recall {percent(quality['recall'])}, "
+        f"FPR {percent(quality['fpr'])}{of_classes}."
     )
     if "shuffled_accuracy" in quality:
         click.echo(shuffling_note(quality["accuracy"], quality["shuffled_accuracy"]))
-    if quality["class_accuracy"] < 0.8:
+    misses_most = (quality["recall"] or 0) < 0.5  # which accuracy hides where attacks are rare
+    if misses_most:
+        click.echo("It misses most attacks.", err=True)
+    if misses_most or quality["class_accuracy"] < 0.8:
         click.echo(
             "If it did better in training, check --scaling, --text, --features and --outputs.", err=True
         )

@@ -79,11 +79,15 @@ def _spell_out_padding(node: onnx.NodeProto) -> None:
         stated["auto_pad"].CopyFrom(onnx.helper.make_attribute("pads", pads))
 
 
+def external_tensors(model: onnx.ModelProto) -> Iterator[Any]:
+    """Those whose values are in another file."""
+    tensors = (item for item in _messages(model) if isinstance(item, onnx.TensorProto))
+    return (tensor for tensor in tensors if tensor.data_location == onnx.TensorProto.EXTERNAL)
+
+
 def _embed_data(model: onnx.ModelProto, path: Path) -> None:
     total = path.stat().st_size
-    for tensor in _messages(model):
-        if not isinstance(tensor, onnx.TensorProto) or tensor.data_location != onnx.TensorProto.EXTERNAL:
-            continue
+    for tensor in external_tensors(model):
         stated = {entry.key: entry.value for entry in tensor.external_data}
         name = stated.get("location", "")
         beside = path.parent / name

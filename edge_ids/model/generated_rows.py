@@ -15,9 +15,13 @@ def generate_rows(real: np.ndarray, is_category: np.ndarray, count: int = 2048) 
     for rank, cells, keeps_values in zip(ranks.T, coarse.T, is_category, strict=True):
         finite = np.isfinite(cells)
         rank[:] = np.searchsorted(np.sort(cells), cells) / len(cells)
-        if not keeps_values:
+        if not keeps_values and finite.any():
             steps = (rank[finite] * min(_STEPS, len(rows) // _SMALLEST_GROUP)).astype(int)
-            cells[finite] = (np.bincount(steps, cells[finite]) / np.maximum(np.bincount(steps), 1))[steps]
+            counts = np.bincount(steps)
+            # A step of few cells would show a rare value, so it takes the mean of the nearest full one.
+            full = np.flatnonzero(counts >= min(_SMALLEST_GROUP, counts.max()))
+            nearest = full[np.abs(np.arange(len(counts))[:, None] - full).argmin(axis=1)][steps]
+            cells[finite] = np.bincount(steps, cells[finite])[nearest] / counts[nearest]
     groups = _nearest(ranks, ranks[:_GROUPS])
     sizes = np.bincount(groups)
     groups = _nearest(ranks, ranks[: len(sizes)][sizes >= min(_SMALLEST_GROUP, sizes.max())])

@@ -66,7 +66,11 @@ def _archive(bundle: Path, manifest: Manifest, scratch: Path) -> bytes:
         archive.add(FIRMWARE / "boards/pynq/run.sh", _PYNQ_LAUNCHER)
         # The manifest lists neither a calibration nor a bitstream that build.sh made later.
         for name in dict.fromkeys((*manifest.files, MANIFEST, CALIBRATION, *OVERLAY_FILES)):
-            if (bundle / name).exists():
+            if not (bundle / name).resolve().is_relative_to(bundle.resolve()):
+                raise EdgeIdsError(
+                    f"{bundle / name} is a link that leaves the bundle. Put a copy in its place"
+                )
+            if (bundle / name).is_file():
                 archive.add(bundle / name, name)
     return buffer.getvalue()
 

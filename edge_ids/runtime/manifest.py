@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -134,7 +135,11 @@ def read_manifest(folder: Path, *, calibrated: bool = True) -> Manifest:
     if not (folder / MANIFEST).is_file():
         raise EdgeIdsError(f"{folder} is not a model folder or a bundle: it has no {MANIFEST}")
     content = migrated(read_sealed(folder / MANIFEST))
+    if not re.fullmatch(r"\w[\w.-]*", content["target"]):
+        raise EdgeIdsError(f"{folder} is damaged: {content['target']!r} is not the name of a target")
     for name, digest in content["files"].items():
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            raise EdgeIdsError(f"{folder} is damaged: its manifest lists {name}, which is outside it")
         if not (folder / name).is_file():
             raise EdgeIdsError(f"{folder} is incomplete: {name} is missing. Copy or build it again")
         if name == SAMPLE and not os.access(folder / name, os.R_OK):
@@ -156,4 +161,7 @@ def read_manifest(folder: Path, *, calibrated: bool = True) -> Manifest:
 
 
 def write_calibration(folder: Path, manifest: Manifest, threshold: float, notes: dict[str, Any]) -> None:
-    write_sealed(folder / CALIBRATION, {"model": manifest.digest, "threshold": threshold, **notes})
+    # Format 1, which the program in a released bundle reads too.
+    write_sealed(
+        folder / CALIBRATION, {"format": 1, "model": manifest.digest, "threshold": threshold, **notes}
+    )

@@ -16,7 +16,6 @@ from edge_ids.runtime.sealing import CALIBRATION, MANIFEST, files_in, read_seale
 from edge_ids.runtime.version import TOOL
 
 RESULTS = "results.json"
-_EARLIER_CALIBRATION = "earlier-calibration.json"
 
 _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
@@ -72,50 +71,54 @@ def _earlier_files(out: Path, kind: str) -> set[str]:
 
 def _replace(out: Path, draft: Path, ours: set[str]) -> None:
     """`out` is whole at every moment, and ends as the same folder, so a shell that is in it can stay."""
-    _carry_calibration(out, draft)
-    written = files_in(draft)
+    ours = ours | {CALIBRATION} if _carry_calibration(out, draft) else ours - {CALIBRATION}
+    written, set_aside = files_in(draft), set()
     for path in sorted(out.rglob("*")):
         name = path.relative_to(out).as_posix()
-        is_kept = name not in ours and name != CALIBRATION and not os.path.lexists(draft / name)
-        if is_kept and (path.is_symlink() or not path.is_dir()):
-            (draft / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(path, draft / name, follow_symlinks=False)
-        elif is_kept and not any(path.iterdir()):
-            (draft / name).mkdir(parents=True)
+        if path.is_dir() and not path.is_symlink():
+            if not any(path.iterdir()) and not os.path.lexists(draft / name):
+                (draft / name).mkdir(parents=True)
+        elif name not in ours:
+            kept = draft / name
+            if os.path.lexists(kept) or name == CALIBRATION:
+                while os.path.lexists(kept) or os.path.lexists(path.with_name(kept.name)):
+                    kept = kept.with_name(f"earlier-{kept.name}")
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(path, kept, follow_symlinks=False)
+            if kept != draft / name:
+                log.warning("%s does not belong to the new output, and is now %s", path, kept.name)
+                set_aside.add(name)
+                written.append(kept.relative_to(draft).as_posix())
     for new in (draft, *draft.rglob("*")):  # what the user closed to others stays closed
         if not new.is_symlink() and (old := out / new.relative_to(draft)).exists():
             new.chmod(new.stat().st_mode & (old.stat().st_mode | 0o700))
     _exchange(draft, out)
     # The earlier folder is now out of sight. It gets the new files, and goes back.
     with suppress(OSError):  # without hard links, the new folder stays
-        for name in sorted({*filter(ours.__contains__, files_in(draft)), CALIBRATION, *written}):
-            (draft / name).unlink(missing_ok=True)
+        for name in {*ours.intersection(files_in(draft)), *set_aside}:
+            (draft / name).unlink()
         for path in sorted(draft.rglob("*"), reverse=True):
             if not os.path.lexists(out / path.relative_to(draft)):
                 path.rmdir()  # a folder that only the earlier output had
         for name in written:
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
-            os.link(out / name, draft / name)
+            os.link(out / name, draft / name, follow_symlinks=False)
         _exchange(draft, out)
 
 
-def _carry_calibration(old: Path, new: Path) -> None:
-    """It holds for any build of the same model. Another model's is set aside."""
-    if not (old / CALIBRATION).is_file() or not (new / MANIFEST).is_file():
-        return
-    with suppress(EdgeIdsError):
+def _carry_calibration(old: Path, new: Path) -> bool:
+    """It holds for any build of the same model, unless the model's own threshold has moved since."""
+    with suppress(EdgeIdsError, FileNotFoundError):
         calibration, before, after = map(read_sealed, (old / CALIBRATION, old / MANIFEST, new / MANIFEST))
-        models = {manifest.get("source") or manifest["digest"] for manifest in (before, after)}
-        if len(models) == 1 and calibration["model"] == before["digest"]:
+        builds = {(m.get("source") or m["digest"], m["threshold"]) for m in (before, after)}
+        if len(builds) == 1 and calibration["model"] == before["digest"]:
             write_sealed(new / CALIBRATION, {**calibration, "model": after["digest"]})
-            log.info("Kept the calibrated threshold of %.3g in %s", calibration["threshold"], old)
-            return
-    shutil.copy2(old / CALIBRATION, new / _EARLIER_CALIBRATION)
-    log.warning(
-        "The calibration in %s was for another model, and is now %s. Calibrate again",
-        old,
-        _EARLIER_CALIBRATION,
-    )
+            log.info(
+                "Kept the calibrated threshold of %.3g in %s. The figures here are for the model's own, %.3g",
+                *(calibration["threshold"], old, after["threshold"]),
+            )
+            return True
+    return False
 
 
 def _exchange(new: Path, old: Path) -> None:

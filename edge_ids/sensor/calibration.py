@@ -10,7 +10,7 @@ from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.manifest import read_manifest, write_calibration
 from edge_ids.runtime.scoring import to_scores
 from edge_ids.runtime.stored import SAMPLE, read_arrays
-from edge_ids.runtime.threshold import best_threshold
+from edge_ids.runtime.threshold import best_threshold, rate_cap
 
 MIN_ROWS = 100
 MIN_RECALL = 0.05  # below this, no attack could gather the evidence for an alert
@@ -50,10 +50,14 @@ def calibrate(folder: Path, detector: Detector, margins: np.ndarray, max_fpr: fl
         Setting(threshold, *(_share_above(to_scores(m), threshold) for m in (margins, attacks, others)))
         for threshold in (detector.threshold, best_threshold(margins, attacks, max_fpr))
     )
-    if after.recall < MIN_RECALL or after.recall <= after.fpr:
+    if (
+        after.recall < MIN_RECALL
+        or after.recall <= after.fpr
+        or after.fpr > rate_cap(len(margins), max_fpr) + 1e-9
+    ):
         raise EdgeIdsError(
             f"to flag only {max_fpr:.2%} of these rows, the threshold would detect next to nothing "
-            f"({after.recall:.1%} of the model's attack rows), so it is unchanged. Either they hold "
+            "of the model's attack rows, so it is unchanged. Either they hold "
             "an attack, or the model does not suit this network: train on it with `edge-ids train`"
         )
     notes = {"rows": len(margins), "max_fpr": max_fpr, "recall": after.recall}

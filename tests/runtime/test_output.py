@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from edge_ids import Detector, EdgeIdsError
+from edge_ids.runtime.manifest import read_manifest, write_calibration
 from edge_ids.runtime.publish import publish
 from edge_ids.runtime.sealing import files_in
 from tests.support import run
@@ -18,6 +19,7 @@ from tests.support import run
 REWRITER = """
 import itertools, json, sys
 from pathlib import Path
+from edge_ids.runtime.manifest import read_manifest, write_calibration
 from edge_ids.runtime.publish import publish
 for round in itertools.count():
     with publish(Path(sys.argv[1]), "report") as draft:
@@ -55,6 +57,35 @@ def test_modes_empty_folders_and_a_shell_inside_all_stay(tmp_path, monkeypatch):
     assert sorted(os.listdir()) == ["closed", "empty", "new", "results.json"]  # noqa: PTH208
     assert Path.cwd() == out and Path("empty/inner").is_dir() and Path("closed").read_text() == "2"
     assert [stat.S_IMODE(path.stat().st_mode) for path in (out, out / "closed")] == [0o700, 0o600]
+
+
+def test_a_users_file_or_link_in_the_way_is_set_aside_and_nothing_outside_is_touched(tmp_path):
+    out, outside = tmp_path / "out", tmp_path / "outside"
+    write_report(out)
+    outside.mkdir()
+    for path in (out / "notes", out / "earlier-notes", outside / "a"):
+        path.write_text(f"my {path.name}")
+    (out / "parts").symlink_to(outside)
+    inode = out.stat().st_ino
+    with publish(out, "report") as draft:
+        (draft / "parts").mkdir()
+        for name in ("notes", "parts/a", "results.json"):
+            (draft / name).write_text("ours")
+    assert {name: (out / name).read_text() for name in files_in(out)} == {
+        **dict.fromkeys(("notes", "parts/a", "results.json"), "ours"),
+        "earlier-notes": "my earlier-notes",
+        "earlier-earlier-notes": "my notes",
+    }
+    assert ((outside / "a").read_text(), (out / "earlier-parts").readlink()) == ("my a", outside)
+    assert out.stat().st_ino == inode
+
+
+def test_a_bundles_calibration_gives_way_to_a_later_one_of_its_model(flow_model, pi_bundle, tmp_path):
+    model, out = (shutil.copytree(folder, tmp_path / folder.name) for folder in (flow_model, pi_bundle))
+    for folder, threshold in ((out, 0.25), (model, 0.75)):
+        write_calibration(folder, read_manifest(folder), threshold, {})
+    run("export", "--model", model, "--out", out)
+    assert Detector.load(out).threshold == 0.75 and (out / "earlier-calibration.json").exists()
 
 
 def test_a_calibration_outlives_an_export_of_its_model_and_is_set_aside_for_another(

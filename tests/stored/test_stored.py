@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ import pandas as pd
 import pytest
 
 from edge_ids import Detector
+from edge_ids.runtime.manifest import read_manifest, write_calibration
 from tests.support import run
 
 STORED = Path(__file__).with_name("format-1")
@@ -33,6 +36,14 @@ def test_a_bundle_of_format_1_gives_its_verdicts_and_is_measured(tmp_path, kind)
     run("bench", bundle, "--out", tmp_path / "report")
     (result,) = json.loads((tmp_path / "report/results.json").read_text())["results"]
     assert result["agreement"] >= 0.99 and result["quality"]["accuracy"] > 0.95 and result["rows_per_s"]
+
+
+def test_a_calibration_from_today_is_read_by_the_program_in_a_format_1_bundle(tmp_path):
+    shutil.unpack_archive(STORED / "pi.tar.xz", tmp_path)
+    write_calibration(tmp_path, read_manifest(tmp_path), 0.25, {})
+    script = "import sys; sys.path.insert(0, 'edge-ids.pyz'); import edge_ids; "
+    script += "print('.pyz' in edge_ids.__file__, edge_ids.Detector.load('.').threshold)"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "True 0.25\n"
 
 
 def test_results_of_format_1_merge_whole(tmp_path):

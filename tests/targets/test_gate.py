@@ -9,6 +9,7 @@ import zipfile
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -18,11 +19,12 @@ import edge_ids
 from edge_ids import Detector, EdgeIdsError
 from edge_ids.model.folder import ModelFolder
 from edge_ids.model.gate import GATE
+from edge_ids.model.generated_rows import generate_rows
 from edge_ids.report.agreement import compare
 from edge_ids.runtime.backend import Backend
 from edge_ids.runtime.columns import frame_rows
-from edge_ids.runtime.manifest import write_calibration
-from edge_ids.runtime.sealing import files_in
+from edge_ids.runtime.manifest import read_manifest, write_calibration, write_manifest
+from edge_ids.runtime.sealing import files_in, read_sealed, write_sealed
 from edge_ids.targets.building import build_bundle
 from edge_ids.targets.catalog import find_target
 from edge_ids.targets.fpga.tools import YOSYS
@@ -135,6 +137,32 @@ def test_no_file_of_a_bundle_holds_a_training_row(flow_model, tmp_path, monkeypa
         bundle.path,
         Detector.load(bundle).manifest.encoder if target == "pynq-z2" else manifest.encoder,
     )
+
+
+def test_a_rare_value_is_in_no_generated_row():
+    real = np.float32(np.column_stack([np.zeros(2000), np.random.default_rng(0).lognormal(size=2000)]))
+    real[7, 0] = 48213.77
+    rows = generate_rows(real, np.zeros(2, bool))[1:]
+    assert len(rows) > 1000 and not rows[:, 0].any() and not np.isin(rows[:, 1], real).any()
+
+
+@pytest.mark.parametrize("change", [{"target": "../elsewhere"}, {"files": {"../t.csv": ""}}])
+def test_a_manifest_cannot_point_outside_its_folder(onnx_bundle, tmp_path, change):
+    path = shutil.copytree(onnx_bundle, tmp_path / "b") / "manifest.json"
+    write_sealed(path, read_sealed(path) | change)
+    with pytest.raises(EdgeIdsError, match=r"not the name of a target|outside it"):
+        Detector.load(path.parent)
+
+
+def test_an_onnx_bundle_cannot_read_another_file(onnx_bundle, tmp_path, monkeypatch):
+    bundle = shutil.copytree(onnx_bundle, tmp_path / "b")
+    manifest, model = read_manifest(bundle), onnx.load(bundle / "model.onnx")
+    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, location="mine.bin")
+    shutil.copy(tmp_path / "model.onnx", bundle)
+    write_manifest(bundle, manifest)
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(EdgeIdsError, match="another file"):
+        Detector.load(bundle)
 
 
 def test_only_the_rows_that_are_named_are_packed(flow_model, tmp_path):

@@ -3,9 +3,12 @@
 from pathlib import Path
 
 import numpy as np
+import onnx
 
+from edge_ids.frontends.onnx_file import external_tensors
 from edge_ids.frontends.onnx_session import BATCH_ROWS, MODEL, RUNTIME, start_session
 from edge_ids.runtime.backend import Backend
+from edge_ids.runtime.errors import EdgeIdsError
 from edge_ids.runtime.manifest import Manifest
 from edge_ids.runtime.scoring import read_logits
 
@@ -24,4 +27,7 @@ class OnnxBackend(Backend):
 
 
 def open_backend(folder: Path, manifest: Manifest) -> Backend:
-    return OnnxBackend((folder / MODEL).read_bytes(), manifest)
+    model = (folder / MODEL).read_bytes()
+    if any(external_tensors(onnx.load_from_string(model))):
+        raise EdgeIdsError(f"{folder / MODEL} would read another file, which no model that we export does")
+    return OnnxBackend(model, manifest)
