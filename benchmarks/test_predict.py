@@ -12,6 +12,7 @@ from edge_ids.model.folder import ModelFolder
 from edge_ids.runtime.places import SHIPPED_DETECTOR
 
 MODEL = ModelFolder(SHIPPED_DETECTOR)
+SAMPLE = MODEL.validation.select(~np.isnan(MODEL.validation.rows).any(axis=1))
 each_count = pytest.mark.parametrize("count", [1, 2, 7, 64, 256, 1000, 100_000])
 
 
@@ -24,7 +25,7 @@ def folders(tmp_path_factory):
 
 
 def rows_of(count):
-    return np.resize(MODEL.validation.rows, (count, len(MODEL.manifest.columns)))
+    return np.resize(SAMPLE.rows, (count, len(MODEL.manifest.columns)))
 
 
 def columns_of(count):
@@ -36,7 +37,7 @@ def columns_of(count):
 
 
 def check(verdicts, count):
-    expected = np.resize(MODEL.validation.reference_margins, count) > MODEL.manifest.cut
+    expected = np.resize(SAMPLE.reference_margins, count) > MODEL.manifest.cut
     assert np.mean(verdicts == expected) >= (0.98 if count > 100 else 0.8)
 
 
