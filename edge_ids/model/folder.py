@@ -11,7 +11,6 @@ from edge_ids.ir import storing
 from edge_ids.ir.graph import Node
 from edge_ids.model.cache import cached
 from edge_ids.model.generated_rows import generate_rows
-from edge_ids.report.agreement import Agreement, compare
 from edge_ids.report.results import rows_name
 from edge_ids.runtime.backend import Backend
 from edge_ids.runtime.errors import EdgeIdsError
@@ -60,10 +59,6 @@ class ModelFolder:
     def carries(self, name: str) -> bool:
         """A folder without real rows, such as the shipped one, carries what was tuned on them."""
         return name in self.manifest.files
-
-    def compare(self, backend: Backend) -> Agreement:
-        cut = self.manifest.cut
-        return compare(self.validation.findings(cut), backend.classify(self.validation.rows, cut).classes)
 
     def bundle_manifest(self, target: str, backend: str, **changes: Any) -> Manifest:
         """This model's manifest as a bundle's, with any calibrated threshold built in."""
