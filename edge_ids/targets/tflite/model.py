@@ -37,9 +37,10 @@ class TfliteModel:
     @classmethod
     def in_int8(cls, model: IntegerModel, manifest: Manifest, rows: np.ndarray) -> "TfliteModel":
         program = unroll(model.program)
+        content, size = write_tflite(program), _batch_rows(program)
 
         def margins(rows: np.ndarray, kernels: str) -> np.ndarray:
-            codes = run_in_litert(model.program, model.encoder, rows, kernels)
+            codes = _run_written(content, size, model.encoder, rows, kernels)
             return read_logits(model.logits.values(codes), manifest.head)[0]
 
         usual = margins(rows, "AUTO")
@@ -47,10 +48,10 @@ class TfliteModel:
         error = np.quantile(
             np.abs(margins(rows[checked], "BUILTIN_WITHOUT_DEFAULT_DELEGATES") - usual[checked]), 0.75
         )
-        details = LiteRtDetails(_batch_rows(program), model.logits.scale, model.logits.zero, float(error))
+        details = LiteRtDetails(size, model.logits.scale, model.logits.zero, float(error))
         manifest = replace(manifest, precision="int8", encoder=model.encoder, details=details)
         merged = merge_gates(program)
-        return cls(manifest, write_tflite(program), write_tflite(merged) if merged else None)
+        return cls(manifest, content, write_tflite(merged) if merged else None)
 
     def backend(self) -> LiteRtBackend:
         return LiteRtBackend(self.content, self.manifest, self.few_rows)
@@ -68,12 +69,12 @@ def run_in_litert(program: Program, encoder: Encoder, rows: np.ndarray, kernels:
     `kernels` names one of LiteRT's kernel sets. The usual one is XNNPACK.
     """
     program = unroll(program)
+    return _run_written(write_tflite(program), _batch_rows(program), encoder, rows, kernels)
+
+
+def _run_written(content: bytes, size: int, encoder: Encoder, rows: np.ndarray, kernels: str) -> np.ndarray:
     session = Session(
-        write_tflite(program),
-        encoder,
-        _batch_rows(program),
-        rows.shape[1],
-        experimental_op_resolver_type=OpResolverType[kernels],
+        content, encoder, size, rows.shape[1], experimental_op_resolver_type=OpResolverType[kernels]
     )
     starts = range(0, len(rows), session.size)
     return np.concatenate([session.run(rows[start : start + session.size]).copy() for start in starts])
